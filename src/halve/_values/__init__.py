@@ -1,0 +1,1 @@
+"""The bottom layer: immutable values, with no I/O."""

@@ -1,0 +1,193 @@
+"""The immutable plan of a sweep."""
+
+from collections.abc import Iterable
+from itertools import groupby, pairwise
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from .auto import Allowance, spend
+from .checks import brief, whole_number
+from .errors import DefinitionError
+from .schedules import Bracket, Round, hyperband_brackets, successive_halving_schedule
+from .tables import Table
+
+MAX_EVALUATIONS = 20_000_000
+MAX_BRACKETS = 1_000_000
+
+
+@frozen(repr=False)
+class Plan:
+    """How many configs are tried at which budgets. Make one with a class method."""
+
+    brackets: tuple[Bracket, ...]
+    allowance: Allowance | None = field(default=None, eq=False)  # set by `auto`
+    n_evaluations: int = field(init=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.brackets, tuple) or {type(b) for b in self.brackets} != {Bracket}:
+            raise DefinitionError("a plan needs at least one bracket; write it as Plan.of([(9, 1), (3, 3)])")
+        object.__setattr__(self, "n_evaluations", sum(bracket.n_evaluations for bracket in self.brackets))
+        _check_size(self.n_evaluations, len(self.brackets))
+
+    @classmethod
+    def hyperband(
+        cls, max_budget: int, *, min_budget: int = 1, eta: int = 3, n_brackets: int | None = None
+    ) -> "Plan":
+        """Hyperband's brackets, or the ``n_brackets`` most exploratory of them."""
+        low, high = _budget_range(min_budget, max_budget)
+        brackets = hyperband_brackets(high, whole_number("eta", eta, 2), low)
+        if n_brackets is not None and whole_number("n_brackets", n_brackets) > len(brackets):
+            raise DefinitionError(
+                f"n_brackets is {n_brackets}, but budgets {low} to {high} give {len(brackets)}; "
+                "repeat a plan with `plan * n`"
+            )
+        return cls(tuple(brackets[:n_brackets]))
+
+    @classmethod
+    def successive_halving(
+        cls, n_configs: int, *, min_budget: int = 1, eta: int = 3, max_budget: int | None = None
+    ) -> "Plan":
+        """One bracket. With ``max_budget``, no round goes past it and the last is raised to it."""
+        rounds = successive_halving_schedule(
+            whole_number("n_configs", n_configs),
+            whole_number("min_budget", min_budget),
+            whole_number("eta", eta, 2),
+        )
+        if max_budget is not None:
+            low, high = _budget_range(min_budget, max_budget)
+            kept = max(sum(budget <= high for _, budget in rounds), 1 + (low < high))
+            *rounds, last = rounds[:kept]
+            rounds.append(Round(last.n_configs, high))
+        return cls.of(rounds)
+
+    @classmethod
+    def flat(cls, n_trials: int, *, budget: int = 1) -> "Plan":
+        """Every trial at one budget, with no halving."""
+        return cls.of([(whole_number("n_trials", n_trials), budget)])
+
+    @classmethod
+    def auto(
+        cls, max_budget: int, total_budget: int, *, min_budget: int = 1, incremental: bool = False
+    ) -> "Plan":
+        """The best use that we know of ``total_budget``, never more.
+
+        Set ``incremental`` if a promoted trial pays only for the added budget.
+        """
+        low, high = _budget_range(min_budget, max_budget)
+        total = whole_number("total_budget", total_budget)
+        if total < high:
+            raise DefinitionError(f"total_budget ({total}) can't pay for one evaluation at max_budget ({high})")
+        return _spending(Allowance(high, total, low, bool(incremental)))
+
+    @classmethod
+    def of(cls, *brackets: Bracket | Iterable[tuple[int, int]]) -> "Plan":
+        """Hand-made brackets, each a list of ``(n_configs, budget)``."""
+        return cls(tuple(_bracket(number, rounds) for number, rounds in enumerate(brackets)))
+
+    @property
+    def n_trials(self) -> int:
+        """The configs tried, if no failure leaves a slot to refill."""
+        return sum(bracket.n_configs for bracket in self.brackets)
+
+    @property
+    def budgets(self) -> tuple[int, ...]:
+        """The distinct budgets, ascending."""
+        return tuple(sorted({budget for bracket in set(self.brackets) for _, budget in bracket.rounds}))
+
+    @property
+    def max_budget(self) -> int:
+        return max(bracket.rounds[-1].budget for bracket in self.brackets)
+
+    def total_budget(self, incremental: bool = False) -> int:
+        """With ``incremental``, a promoted trial pays only for the added budget."""
+        return sum(bracket.total_budget(incremental) for bracket in self.brackets)
+
+    def __add__(self, other: "Plan") -> "Plan":
+        if not isinstance(other, Plan):
+            return NotImplemented
+        return Plan(self.brackets + other.brackets)
+
+    def __mul__(self, times: int) -> "Plan":
+        times = whole_number("the number of repeats", times)
+        _check_size(self.n_evaluations * times, len(self.brackets) * times)
+        return Plan(self.brackets * times)
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def _table(self) -> Table:
+        rows, first = [], 0
+        for bracket, equal in groupby(self.brackets):
+            count = sum(1 for _ in equal)
+            rows.append(
+                (
+                    f"{first}-{first + count - 1}" if count > 1 else str(first),
+                    " > ".join(f"{n}@{budget}" for n, budget in bracket.rounds),
+                    f"{count * bracket.n_evaluations:,}",
+                    f"{count * bracket.total_budget():,}",
+                )
+            )
+            first += count
+        total, incremental = self.total_budget(), self.total_budget(incremental=True)
+        title = f"Plan: {self.n_trials:,} trials, {self.n_evaluations:,} evaluations, total budget {total:,}"
+        if incremental != total:
+            title += f" ({incremental:,} if trials continue)"
+        return Table(title, ("bracket", "rounds (configs@budget)", "evaluations", "budget"), rows, "<<>>")
+
+
+def continuation(recorded: Plan, wanted: Plan) -> Plan | None:
+    """The plan to go on with, or None if ``wanted`` does not extend ``recorded``.
+
+    ``auto`` may change between releases, so recorded brackets win over recomputed ones.
+    """
+    if wanted.brackets[: len(recorded.brackets)] == recorded.brackets:
+        return wanted
+    old, new = recorded.allowance, wanted.allowance
+    if old is None or new is None or new != evolve(old, total_budget=max(old.total_budget, new.total_budget)):
+        return None
+    return recorded if new == old else _spending(new, recorded.brackets)
+
+
+def _spending(allowance: Allowance, start: tuple[Bracket, ...] = ()) -> Plan:
+    runs = spend(allowance, already=sum(bracket.total_budget(allowance.incremental) for bracket in start))
+    _check_size(sum(bracket.n_evaluations * count for bracket, count in runs), sum(count for _, count in runs))
+    return Plan(start + tuple(bracket for bracket, count in runs for _ in range(count)), allowance)
+
+
+def _check_size(n_evaluations: int, n_brackets: int) -> None:
+    for count, limit, noun in (
+        (n_evaluations, MAX_EVALUATIONS, "evaluations"),
+        (n_brackets, MAX_BRACKETS, "brackets"),
+    ):
+        if count > limit:
+            raise DefinitionError(f"the plan has {count:,} {noun}, over the limit of {limit:,}")
+
+
+def _budget_range(min_budget: int, max_budget: int) -> tuple[int, int]:
+    low, high = whole_number("min_budget", min_budget), whole_number("max_budget", max_budget)
+    if low > high:
+        raise DefinitionError(f"min_budget ({low}) is above max_budget ({high})")
+    return low, high
+
+
+def _bracket(number: int, given: Any) -> Bracket:
+    try:
+        pairs = [(n, budget) for n, budget in (given.rounds if isinstance(given, Bracket) else given)]
+    except (TypeError, ValueError):
+        pairs = []
+    if not pairs:
+        raise DefinitionError(f"bracket {number} must be a list of (n_configs, budget), not {brief(given)}")
+    rounds = tuple(Round(whole_number("n_configs", n), whole_number("budget", b)) for n, b in pairs)
+    for before, after in pairwise(rounds):
+        if after.budget <= before.budget or after.n_configs > before.n_configs:
+            raise DefinitionError(
+                f"bracket {number}: {tuple(after)} can't follow {tuple(before)}; "
+                "each round needs a larger budget and no more configs"
+            )
+    return Bracket(rounds)

@@ -1,0 +1,170 @@
+"""What a sweep found."""
+
+import enum
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+from attrs import field, frozen
+
+from .checks import brief
+from .comparison import Comparison, paired
+from .errors import DefinitionError
+from .evaluation import Evaluation
+from .plan import Plan
+from .space import Point, Space
+from .tables import Table
+
+if TYPE_CHECKING:
+    import pandas
+
+Direction: TypeAlias = Literal["maximize", "minimize"]
+
+
+class StopReason(enum.StrEnum):
+    """Why a run ended before its plan did."""
+
+    MAX_TIME = "max_time"
+    MAX_COST = "max_cost"
+    ABORTED = "aborted"
+    INTERRUPTED = "interrupted"
+
+
+class Step(NamedTuple):
+    """The moment at which an evaluation became the best so far."""
+
+    spent: float  # the sum of the budgets evaluated so far
+    elapsed: float  # seconds from the sweep's first start to this evaluation's end
+    budget: int
+    score: float
+    evaluation: Evaluation
+
+
+def ranking(direction: Direction) -> Callable[[Evaluation], tuple[Any, ...]]:
+    """A sort key for successes, best first: the highest budget, the best score, the lowest trial id."""
+    sign: Any = -1 if direction == "maximize" else 1
+    return lambda evaluation: (-evaluation.budget, sign * evaluation.score, evaluation.trial_id)
+
+
+@frozen(repr=False, kw_only=True)
+class Result:
+    """A sweep's record, finished or not.
+
+    Attributes:
+        evaluations: in plan order, whatever order they finished in.
+        plan: None for an imported log.
+        stop_reason: None if the sweep is finished or running.
+        running: whether a process held the checkpoint when it was loaded.
+        cost: everything paid over the checkpoint's life.
+        example_scores: for ``over_examples``, each point's scores by position in the shuffle.
+    """
+
+    evaluations: tuple[Evaluation, ...]
+    direction: Direction
+    space: Space = field(eq=False)
+    plan: Plan | None
+    finished: bool
+    stop_reason: StopReason | None = None
+    running: bool = False
+    cost: float = 0.0
+    state_dir: Path | None = field(default=None, eq=False)
+    example_scores: Mapping[Point, Mapping[int, float]] = field(factory=dict, eq=False)
+
+    @cached_property
+    def best(self) -> Evaluation | None:
+        """The best score at the highest budget that has one. None if nothing has succeeded."""
+        return min(self._successes(), key=ranking(self.direction), default=None)
+
+    @property
+    def best_dir(self) -> Path | None:
+        """The folder that the winner saved, if it did."""
+        if self.best is None or self.best.state is None or self.state_dir is None:
+            return None
+        folder = self.state_dir / self.best.state.folder
+        return folder if folder.is_dir() else None
+
+    def leaderboard(self, n: int = 10) -> list[Evaluation]:
+        """The ``n`` best configs, each at the highest budget where it has a score."""
+        leaders: dict[Point, Evaluation] = {}
+        for evaluation in sorted(self._successes(), key=ranking(self.direction)):
+            if len(leaders) >= n:
+                break
+            leaders.setdefault(evaluation.point, evaluation)
+        return list(leaders.values())
+
+    def compare(self) -> Comparison | None:
+        """The winner against the runner-up, on the examples that both met.
+
+        None unless the sweep ran ``over_examples`` and two configs have scores on two or more.
+        """
+        leaders = self.leaderboard(2) if self.example_scores else []
+        return paired(leaders[0], leaders[1], self.example_scores) if len(leaders) == 2 else None
+
+    def trajectory(self, order: Literal["plan", "time"] = "plan") -> list[Step]:
+        """Each change of ``best``, going through the evaluations in plan order or as they finished."""
+        if order not in ("plan", "time"):
+            raise DefinitionError(f"order must be 'plan' or 'time', not {brief(order)}")
+        key, steps, spent = ranking(self.direction), list[Step](), 0
+        origin = min((evaluation.started for evaluation in self.evaluations), default=0.0)
+        for e in self.evaluations if order == "plan" else sorted(self.evaluations, key=attrgetter("finished")):
+            spent += e.budget
+            if e.score is not None and (not steps or key(e) < key(steps[-1].evaluation)):
+                steps.append(Step(spent, e.finished - origin, e.budget, e.score, e))
+        return steps
+
+    def to_columns(self) -> dict[str, list[Any]]:
+        """One list per column, with a row per evaluation: its fields, parameters and metrics.
+
+        A name that is taken gets the prefix ``config.`` or ``metrics.``. Absent values are None.
+        """
+        fields = ["trial_id", "bracket", "round", "budget", "score", "error", "started", "finished", "duration"]
+        if self.example_scores:
+            fields.insert(5, "stderr")
+        columns = {name: list(map(attrgetter(name), self.evaluations)) for name in fields}
+        configs = [evaluation.labels for evaluation in self.evaluations]
+        metrics = [evaluation.metrics for evaluation in self.evaluations]
+        for prefix, rows, names in (
+            ("config.", configs, dict.fromkeys(node.name for node in self.space.nodes)),
+            ("metrics.", metrics, dict.fromkeys(name for row in metrics for name in row)),
+        ):
+            for name in names:
+                column = name
+                while column in columns:
+                    column = prefix + column
+                columns[column] = [row.get(name) for row in rows]
+        return columns
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """``to_columns()`` as a DataFrame. Needs pandas."""
+        import pandas
+
+        return pandas.DataFrame(self.to_columns())
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def _successes(self) -> list[Evaluation]:
+        return [evaluation for evaluation in self.evaluations if evaluation.score is not None]
+
+    def _table(self) -> Table:
+        state = "finished" if self.finished else f"stopped ({self.stop_reason})" if self.stop_reason else "running"
+        failed = len(self.evaluations) - len(self._successes())
+        title = f"Result: {state}, {len(self.evaluations):,} evaluations ({failed:,} failed), {self.direction}"
+        if self.cost:
+            title += f", cost {self.cost:,.6g}"
+        rows = [
+            (str(e.trial_id), f"{e.budget:g}", f"{e.score:.6g}", ", ".join(map(_setting, e.labels.items())))
+            for e in self.leaderboard(5)
+        ]
+        return Table(title, ("trial", "budget", "score", "config"), rows, ">>><")
+
+
+def _setting(item: tuple[str, Any]) -> str:
+    name, value = item
+    shown = format(value, ".4g") if isinstance(value, float) else brief(value)
+    return f"{name if name.isprintable() else repr(name)}={shown}"

@@ -1,0 +1,112 @@
+"""What ``Sweep.events()`` yields. The order of events follows the clock; the history does not."""
+
+from pathlib import Path
+from typing import TypeAlias
+
+from attrs import frozen
+
+from ._values.evaluation import Evaluation, Job
+from ._values.result import Result
+
+__all__ = [
+    "BracketFinished",
+    "EvaluationFinished",
+    "EvaluationStarted",
+    "Event",
+    "Retrying",
+    "Spent",
+    "SweepFinished",
+    "SweepStarted",
+    "TrialEliminated",
+    "TrialPromoted",
+]
+
+
+@frozen
+class SweepStarted:
+    """The first event. ``result`` holds the plan, and the evaluations taken over from the checkpoint.
+
+    ``voided`` counts the provisional failures that will run again. ``incremental`` says that the
+    objective is of a kind in which a promoted trial pays only for the added budget.
+    """
+
+    result: Result
+    voided: int
+    checkpoint: Path | None
+    concurrency: int
+    incremental: bool
+
+    @property
+    def resumed(self) -> int:
+        return len(self.result.evaluations)
+
+
+@frozen
+class EvaluationStarted:
+    job: Job
+
+
+@frozen
+class EvaluationFinished:
+    """A success or a failure. It is already in the checkpoint."""
+
+    evaluation: Evaluation
+
+
+@frozen
+class Retrying:
+    """Attempt number ``attempt`` of a call met a passing fault, and is repeated in ``delay`` seconds."""
+
+    job: Job
+    attempt: int
+    delay: float
+    reason: str
+    status: int | None
+
+
+@frozen
+class Spent:
+    """A call reported ``cost``, which takes the checkpoint's ``total`` to this."""
+
+    cost: float
+    total: float
+
+
+@frozen
+class TrialPromoted:
+    """The trial of ``evaluation`` goes on to ``budget``."""
+
+    evaluation: Evaluation
+    budget: int
+
+
+@frozen
+class TrialEliminated:
+    """The trial of ``evaluation`` can no longer be promoted. This may be known before its round ends."""
+
+    evaluation: Evaluation
+
+
+@frozen
+class BracketFinished:
+    bracket: int
+
+
+@frozen
+class SweepFinished:
+    """The last event, however the run ended. ``result.stop_reason`` says why, if it ended early."""
+
+    result: Result
+
+
+Event: TypeAlias = (
+    SweepStarted
+    | EvaluationStarted
+    | EvaluationFinished
+    | Retrying
+    | Spent
+    | TrialPromoted
+    | TrialEliminated
+    | BracketFinished
+    | SweepFinished
+)
