@@ -2,5 +2,6 @@
 
 from ._protocol import Pending, Request, Sampler
 from ._space_filling import Grid, LatinHypercube, Random
+from ._tree.sampler import Tree
 
-__all__ = ["Grid", "LatinHypercube", "Pending", "Random", "Request", "Sampler"]
+__all__ = ["Grid", "LatinHypercube", "Pending", "Random", "Request", "Sampler", "Tree"]

@@ -1,0 +1,1 @@
+"""The tree sampler: each parameter learns on its own, from the ranks of the trials that used it."""

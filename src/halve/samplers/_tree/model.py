@@ -1,0 +1,121 @@
+"""Folding evaluations into one tree for each budget."""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Sequence
+from copy import copy
+
+from ..._values.evaluation import Evaluation
+from ..._values.nodes import Numeric
+from ..._values.space import Point, Space
+from .archive import Archive
+from .tally import Tally
+
+# One for each node of the space. A constant has nothing to learn.
+Learners = list[Archive | Tally | None]
+
+_ENOUGH = 30  # results, before a budget's tree is trusted over that of a lower one
+
+
+def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
+    depths = _depths(space)
+    return [
+        Archive(node, position, min(3 * lambda_, 10.0))
+        if isinstance(node, Numeric)
+        else Tally(node, depths[position], alpha)
+        if len(node.values) > 1
+        else None
+        for position, node in enumerate(space.nodes)
+    ]
+
+
+def _depths(space: Space) -> list[int]:
+    """For each node, the most parameters that can be active below it at once."""
+    depths, sizes = [0] * len(space.nodes), dict[tuple[int, int], int]()
+    for position, node in reversed(list(enumerate(space.nodes))):
+        if node.parent >= 0:
+            varies = isinstance(node, Numeric) or len(node.values) > 1
+            branch = node.parent, node.option
+            sizes[branch] = sizes.get(branch, 0) + varies + depths[position]
+            depths[node.parent] = max(depths[node.parent], sizes[branch])
+    return depths
+
+
+class Ranks:
+    """The scores so far. New ones wait in a short list, which keeps the cost of each flat."""
+
+    def __init__(self) -> None:
+        self._settled: list[float] = []
+        self._recent: list[float] = []
+        self.count = 0
+
+    def add(self, score: float) -> float:
+        """Add a score, and give the share of earlier ones that it beats. A tie counts as half."""
+        settled, recent = self._settled, self._recent
+        beaten = bisect_left(settled, score) + bisect_right(settled, score)
+        beaten += bisect_left(recent, score) + bisect_right(recent, score)
+        rank = beaten / (2 * self.count) if self.count else 0.5
+        insort(recent, score)
+        self.count += 1
+        if len(recent) > 1024 + self.count // 64:
+            settled += recent
+            settled.sort()
+            recent.clear()
+        return rank
+
+
+class BudgetModel:
+    """What the results at one budget have taught."""
+
+    def __init__(self, start: Learners, gamma: float) -> None:
+        self.learners, self.ranks, self._gamma = list(map(copy, start)), Ranks(), gamma
+
+    def add(self, point: Point, score: float | None) -> None:
+        """Higher scores are better. A failure, None, ranks last."""
+        rank = 0.0 if score is None else self.ranks.add(score)
+        good = rank > self._gamma and self.ranks.count > 1
+        for learner, coordinate in zip(self.learners, point, strict=True):
+            if coordinate is None:
+                continue
+            if type(learner) is Tally:
+                learner.add(coordinate, rank)
+            elif good and score is not None and type(learner) is Archive:
+                learner.add(coordinate, score)
+
+
+class Model:
+    """Scores at different budgets are never compared: each budget has a tree of its own."""
+
+    def __init__(self, start: Learners, gamma: float, maximize: bool) -> None:
+        self._start, self._gamma, self._sign = start, gamma, 1 if maximize else -1
+        self._budgets: dict[float, BudgetModel] = {}
+        self._folded = 0
+        self.budget: float | None = None  # the one that proposals go by
+
+    def catch_up(self, history: Sequence[Evaluation]) -> None:
+        """Learn from the evaluations that ``history`` has gained since the last call."""
+        for index in range(self._folded, len(history)):
+            evaluation = history[index]
+            budget, score = evaluation.budget, evaluation.score
+            if budget not in self._budgets:
+                self._budgets[budget] = BudgetModel(self._start, self._gamma)
+            self._budgets[budget].add(evaluation.point, None if score is None else self._sign * score)
+            if budget != self.budget and (
+                self.budget is None or self._trust(budget) > self._trust(self.budget)
+            ):
+                self.budget = budget
+        self._folded = len(history)
+
+    @property
+    def learners(self) -> Learners:
+        return self._start if self.budget is None else self._budgets[self.budget].learners
+
+    def inheritance(self) -> Learners:
+        """The starting point of a sweep that is warm-started from this one."""
+        learners = list(map(copy, self.learners))
+        for learner in learners:
+            if isinstance(learner, Archive):
+                learner.inherit()
+        return learners
+
+    def _trust(self, budget: float) -> tuple[int, float]:
+        return min(self._budgets[budget].ranks.count, _ENOUGH), budget

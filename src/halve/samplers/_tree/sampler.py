@@ -1,0 +1,79 @@
+"""The sampler's options, and how it draws a config."""
+
+import math
+from typing import Any
+
+from attrs import frozen
+
+from ..._values.checks import finite_number, positive_number, whole_number
+from ..._values.errors import DefinitionError
+from ..._values.space import Point
+from .._protocol import BuiltIn, Request
+from .archive import Archive
+from .model import Model, fresh_learners
+
+
+@frozen(kw_only=True)
+class Tree(BuiltIn):
+    """Learns each parameter on its own, from the ranks of the trials in which it was active.
+
+    Attributes:
+        explore: the chance, for each parameter, of a uniform draw.
+        n_warmup: so many first trials are wholly uniform.
+        gamma: the rank, from 0 to 1, that a trial must pass for its numbers to be remembered.
+        lambda_: how strongly the best remembered numbers are preferred.
+        alpha: imaginary average results for each option of a choice. More make it slower to judge.
+        temp: above 1 evens out the chances of a choice's options; below 1 sharpens them.
+    """
+
+    learns = True
+    scatters = True
+
+    explore: float = 0.05
+    n_warmup: int = 0
+    gamma: float = 0.85
+    lambda_: float = 2.0
+    alpha: float = 3.0
+    temp: float = 1.0
+
+    def __attrs_post_init__(self) -> None:
+        # Plain numbers are stored, so that a checkpoint holds the same definition for 2, 2.0 and numpy's 2.
+        object.__setattr__(self, "n_warmup", whole_number("n_warmup", self.n_warmup, 0))
+        for name in ("explore", "gamma", "lambda_", "alpha", "temp"):
+            object.__setattr__(self, name, finite_number(name, getattr(self, name)))
+        for name in ("lambda_", "alpha", "temp"):
+            positive_number(name, getattr(self, name))
+        if not 0 <= self.explore <= 1:
+            raise DefinitionError(f"explore must be from 0 to 1, not {self.explore}")
+        if not 0 <= self.gamma < 1:
+            raise DefinitionError(f"gamma must be at least 0 and below 1, not {self.gamma}")
+
+    def propose(self, request: Request) -> Point:
+        model: Model = request.cache.get(self) or self._start(request)
+        model.catch_up(request.history)
+        trial = len(request.history) if request.index is None else request.index
+        progress = min(trial / max(request.horizon.stop, 1), 1.0)
+        # A proposal that was tried already calls for a wider look.
+        explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt / 16
+        nodes = request.space.nodes
+        draws = iter(request.uniforms(3 * len(nodes)))
+        point: list[Any] = []
+        for node, learner, pick, radius, angle in zip(
+            nodes, model.learners, draws, draws, draws, strict=False
+        ):
+            if node.parent >= 0 and point[node.parent] != node.option:
+                point.append(None)
+            elif learner is None or pick < explore:
+                point.append(node.from_unit(radius))
+            elif isinstance(learner, Archive):
+                noise = math.sqrt(-2 * math.log(1 - radius)) * math.cos(math.tau * angle)
+                point.append(learner.draw((pick - explore) / (1 - explore), noise))
+            else:
+                point.append(learner.draw(radius, progress, self.temp))
+        return tuple(point)
+
+    def _start(self, request: Request) -> Model:
+        earlier = Model(fresh_learners(request.space, self.lambda_, self.alpha), self.gamma, request.maximize)
+        earlier.catch_up(request.warm_start)
+        request.cache[self] = model = Model(earlier.inheritance(), self.gamma, request.maximize)
+        return model
