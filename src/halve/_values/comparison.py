@@ -56,4 +56,6 @@ def paired(
     n = len(differences)
     margin = stderr * float(stdtrit(n - 1, 0.975))
     p_value = 2 * float(stdtr(n - 1, -abs(difference) / stderr)) if stderr else float(difference == 0)
-    return Comparison(winner, runner_up, n, difference, stderr, (difference - margin, difference + margin), p_value)
+    return Comparison(
+        winner, runner_up, n, difference, stderr, (difference - margin, difference + margin), p_value
+    )

@@ -28,6 +28,8 @@ class SweepAborted(HalveError):
 class Retry(HalveError):
     """Raise it in an objective to have the call made again, ``after`` so many seconds or with backoff."""
 
-    def __init__(self, reason: str = "the objective asked for a retry", *, after: float | None = None) -> None:
+    def __init__(
+        self, reason: str = "the objective asked for a retry", *, after: float | None = None
+    ) -> None:
         super().__init__(reason)
         self.after = after

@@ -37,7 +37,12 @@ class _Slot:
         return self.space.labels(self.point)
 
     def _describe(self, **more: object) -> str:
-        shown = {"trial_id": self.trial_id, "bracket": self.bracket, "round": self.round, "budget": self.budget}
+        shown = {
+            "trial_id": self.trial_id,
+            "bracket": self.bracket,
+            "round": self.round,
+            "budget": self.budget,
+        }
         fields = shown | more | {"config": self.labels}
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
 

@@ -77,7 +77,9 @@ class Plan:
         low, high = _budget_range(min_budget, max_budget)
         total = whole_number("total_budget", total_budget)
         if total < high:
-            raise DefinitionError(f"total_budget ({total}) can't pay for one evaluation at max_budget ({high})")
+            raise DefinitionError(
+                f"total_budget ({total}) can't pay for one evaluation at max_budget ({high})"
+            )
         return _spending(Allowance(high, total, low, bool(incremental)))
 
     @classmethod
@@ -156,7 +158,9 @@ def continuation(recorded: Plan, wanted: Plan) -> Plan | None:
 
 def _spending(allowance: Allowance, start: tuple[Bracket, ...] = ()) -> Plan:
     runs = spend(allowance, already=sum(bracket.total_budget(allowance.incremental) for bracket in start))
-    _check_size(sum(bracket.n_evaluations * count for bracket, count in runs), sum(count for _, count in runs))
+    _check_size(
+        sum(bracket.n_evaluations * count for bracket, count in runs), sum(count for _, count in runs)
+    )
     return Plan(start + tuple(bracket for bracket, count in runs for _ in range(count)), allowance)
 
 

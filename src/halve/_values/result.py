@@ -108,7 +108,9 @@ class Result:
             raise DefinitionError(f"order must be 'plan' or 'time', not {brief(order)}")
         key, steps, spent = ranking(self.direction), list[Step](), 0
         origin = min((evaluation.started for evaluation in self.evaluations), default=0.0)
-        for e in self.evaluations if order == "plan" else sorted(self.evaluations, key=attrgetter("finished")):
+        for e in (
+            self.evaluations if order == "plan" else sorted(self.evaluations, key=attrgetter("finished"))
+        ):
             spent += e.budget
             if e.score is not None and (not steps or key(e) < key(steps[-1].evaluation)):
                 steps.append(Step(spent, e.finished - origin, e.budget, e.score, e))
@@ -119,7 +121,17 @@ class Result:
 
         A name that is taken gets the prefix ``config.`` or ``metrics.``. Absent values are None.
         """
-        fields = ["trial_id", "bracket", "round", "budget", "score", "error", "started", "finished", "duration"]
+        fields = [
+            "trial_id",
+            "bracket",
+            "round",
+            "budget",
+            "score",
+            "error",
+            "started",
+            "finished",
+            "duration",
+        ]
         if self.example_scores:
             fields.insert(5, "stderr")
         columns = {name: list(map(attrgetter(name), self.evaluations)) for name in fields}
@@ -152,9 +164,17 @@ class Result:
         return [evaluation for evaluation in self.evaluations if evaluation.score is not None]
 
     def _table(self) -> Table:
-        state = "finished" if self.finished else f"stopped ({self.stop_reason})" if self.stop_reason else "running"
+        state = (
+            "finished"
+            if self.finished
+            else f"stopped ({self.stop_reason})"
+            if self.stop_reason
+            else "running"
+        )
         failed = len(self.evaluations) - len(self._successes())
-        title = f"Result: {state}, {len(self.evaluations):,} evaluations ({failed:,} failed), {self.direction}"
+        title = (
+            f"Result: {state}, {len(self.evaluations):,} evaluations ({failed:,} failed), {self.direction}"
+        )
         if self.cost:
             title += f", cost {self.cost:,.6g}"
         rows = [

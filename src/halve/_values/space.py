@@ -123,7 +123,9 @@ class Space:
     @cached_property
     def _decoders(self) -> list[tuple[str, tuple[Any, ...] | None, frozenset[int]]]:
         return [
-            (node.name, None, frozenset()) if isinstance(node, Numeric) else (node.name, node.values, node.mutable)
+            (node.name, None, frozenset())
+            if isinstance(node, Numeric)
+            else (node.name, node.values, node.mutable)
             for node in self.nodes
         ]
 
@@ -133,7 +135,11 @@ class Space:
             if coordinate is None:
                 continue
             value = coordinate if values is None else values[coordinate]
-            if mutable and coordinate in mutable and (copy_objects or type(value) in (list, dict, set, tuple)):
+            if (
+                mutable
+                and coordinate in mutable
+                and (copy_objects or type(value) in (list, dict, set, tuple))
+            ):
                 value = copy.deepcopy(value)
             config[name] = value
         return config

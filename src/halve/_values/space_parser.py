@@ -57,7 +57,9 @@ class _Parser:
                 below |= self.add(branch, f"{prefix}{name}[{brief(key)}].", position, index)
             for used, path in [(name, prefix + name), *below.items()]:
                 if used in active:
-                    raise SpaceError(f"{path}: it can be active together with {active[used]}, of the same name")
+                    raise SpaceError(
+                        f"{path}: it can be active together with {active[used]}, of the same name"
+                    )
                 active[used] = path
         self._ancestors.pop()
         return active
@@ -71,7 +73,11 @@ class _Parser:
                     raise DefinitionError("prior_strength needs a prior")
                 strength = finite_number("prior_strength", parameter.prior_strength)
                 place["prior_strength"] = positive_number("prior_strength", strength)
-            node = _categorical(parameter, place) if isinstance(parameter, Choice) else _numeric(parameter, place)
+            node = (
+                _categorical(parameter, place)
+                if isinstance(parameter, Choice)
+                else _numeric(parameter, place)
+            )
             self._options += len(node.values) if isinstance(node, Categorical) else 0
             if len(self.nodes) >= MAX_PARAMETERS or self._options > MAX_OPTIONS:
                 raise DefinitionError(
@@ -102,7 +108,9 @@ def _parameter(entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
     if isinstance(entry, set | frozenset):
         raise DefinitionError("a set has no fixed order; write a list")
     if hasattr(entry, "rvs") or hasattr(entry, "__next__") or any(entry is kind for kind in _PARAMETERS):
-        raise DefinitionError(f"{brief(entry)} is not a parameter; write Float(low, high), Int(...) or a list")
+        raise DefinitionError(
+            f"{brief(entry)} is not a parameter; write Float(low, high), Int(...) or a list"
+        )
     if isinstance(entry, tuple) and _looks_like_range(entry):
         raise DefinitionError(
             f"{brief(entry)} could be a range or a constant; write Float(low, high), Int(low, high), "
@@ -176,7 +184,9 @@ def _numeric_prior(given: Any, low: float, high: float) -> tuple[float, ...] | N
     elif isinstance(given, list | tuple) and given:
         prior = tuple(finite_number("a prior value", value) for value in given)
     else:
-        raise DefinitionError(f"prior must be a list of values or {{'mean': m, 'std': s}}, not {brief(given)}")
+        raise DefinitionError(
+            f"prior must be a list of values or {{'mean': m, 'std': s}}, not {brief(given)}"
+        )
     for value in (prior.mean,) if isinstance(prior, Normal) else prior:
         if not low <= value <= high:
             raise DefinitionError(f"the prior {value} is outside {low} to {high}")
@@ -188,7 +198,9 @@ def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
     if isinstance(options, Mapping):
         labels, options = tuple(map(unwrapped, options)), list(options.values())
     if not (_is_list(options) or isinstance(options, tuple)) or not len(options[:1]):
-        raise DefinitionError(f"a choice needs a list or a dict with at least one option, not {brief(options)}")
+        raise DefinitionError(
+            f"a choice needs a list or a dict with at least one option, not {brief(options)}"
+        )
     if len(options[: MAX_OPTIONS + 1]) > MAX_OPTIONS:
         raise DefinitionError(f"a choice is over the limit of {MAX_OPTIONS:,} options; use Int for a range")
     values, seen = tuple(map(_option, options)), set()

@@ -1,0 +1,1 @@
+"""Who runs next, decided without I/O or clocks. Live runs, resume and simulation share this code."""

@@ -1,0 +1,89 @@
+"""Ask and tell, for people who run the jobs themselves."""
+
+import math
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from .._values.checks import brief
+from .._values.errors import DefinitionError
+from .._values.evaluation import Evaluation, Job
+from .._values.outcome import Outcome, read_returned
+from .._values.plan import Plan
+from .._values.result import Direction, Result
+from ..iteration import BaseIteration, SuccessiveHalving
+from ..samplers._protocol import Sampler
+from .core import Core
+from .definition import define
+
+
+class Scheduler:
+    """A sweep's decisions, without I/O. The arguments, and the history, are those of ``Sweep``.
+
+    ``concurrency`` is the number of jobs that you mean to run at once. It only sets the default ``lookahead``.
+    """
+
+    def __init__(
+        self,
+        space: Any,
+        plan: Plan,
+        *,
+        direction: Direction,
+        sampler: Sampler | None = None,
+        seed: int = 0,
+        concurrency: int = 1,
+        lookahead: int | None = None,
+        initial_configs: Iterable[Mapping[str, Any]] = (),
+        warm_start: Result | None = None,
+        iteration: Callable[..., BaseIteration] = SuccessiveHalving,
+    ) -> None:
+        definition = define(
+            space,
+            plan,
+            direction=direction,
+            sampler=sampler,
+            seed=seed,
+            concurrency=concurrency,
+            lookahead=lookahead,
+            initial_configs=initial_configs,
+            warm_start=warm_start,
+            iteration=iteration,
+        )
+        self._core = Core(definition)
+
+    @property
+    def finished(self) -> bool:
+        return self._core.finished
+
+    def ask(self) -> Job | None:
+        """The next job; None if the sweep is finished, or if it waits for a ``tell``."""
+        core = self._core
+        while (job := core.take()) is None and (vacancy := core.vacancy()) is not None:
+            core.fill(vacancy, core.propose(vacancy))
+        return job
+
+    def tell(self, job: Job, score: Any) -> Evaluation:
+        """Report what an objective would return. For a failure, give the exception or NaN."""
+        if not isinstance(job, Job) or not self._core.is_unfinished(job):
+            raise DefinitionError(f"{brief(job)} is not a job of this scheduler that waits for a result")
+        if isinstance(score, BaseException):
+            outcome = Outcome(None, None, "".join(traceback.format_exception(score)))
+        else:
+            outcome = read_returned(score)
+        evaluation = Evaluation(
+            job.slot, job.trial_id, job.bracket, job.round, job.budget, job.point, job.space, *outcome
+        )
+        self._core.finish(evaluation)
+        return evaluation
+
+    def result(self) -> Result:
+        """What has been told so far."""
+        definition, evaluations = self._core.definition, self._core.evaluations()
+        return Result(
+            evaluations=evaluations,
+            direction=definition.direction,
+            space=definition.space,
+            plan=definition.plan,
+            finished=self.finished,
+            cost=math.fsum(evaluation.metrics.get("cost", 0.0) for evaluation in evaluations),
+        )

@@ -1,0 +1,59 @@
+"""An earlier result, carried into a space that may have changed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import evolve
+
+from .._values.checks import brief
+from .._values.errors import DefinitionError, SpaceError
+from .._values.evaluation import Evaluation
+from .._values.literals import name_of
+from .._values.nodes import Categorical, Node, Numeric
+from .._values.result import Direction, Result
+from .._values.space import Point, Space
+
+
+def translate(result: Result, space: Space, direction: Direction) -> tuple[Evaluation, ...]:
+    """The evaluations that say something about ``space``, with their times ending at 0.
+
+    Numbers out of range are kept. One is dropped if it took an option that ``space`` no longer has.
+    """
+    if not isinstance(result, Result):
+        raise DefinitionError(f"warm_start must be a Result, such as halve.load(path), not {brief(result)}")
+    if result.direction != direction:
+        raise DefinitionError(f"warm_start is from a sweep that would {result.direction}, not {direction}")
+    if not {node.name for node in result.space.nodes} & {node.name for node in space.nodes}:
+        raise DefinitionError("warm_start shares no parameter with the space")
+    end = max((evaluation.finished for evaluation in result.evaluations), default=0.0)
+    return tuple(
+        evolve(e, point=point, space=space, state=None, started=e.started - end, finished=e.finished - end)
+        for e in result.evaluations
+        if (point := _point(e.labels, space)) is not None
+    )
+
+
+def _point(config: Mapping[str, Any], space: Space) -> Point | None:
+    point: list[Any] = []
+    for node in space.nodes:
+        coordinate = None
+        if node.parent < 0 or point[node.parent] == node.option:
+            if isinstance(node, Categorical) and len(node.values) == 1:
+                coordinate = 0  # a parameter that has been fixed, or a changed constant, loses no evaluation
+            elif node.name in config and (coordinate := _coordinate(node, config[node.name])) is None:
+                return None
+        point.append(coordinate)
+    return tuple(point)
+
+
+def _coordinate(node: Node, value: Any) -> float | None:
+    if isinstance(node, Numeric):
+        if type(value) not in (int, float) or not -1e308 < value < 1e308 or (node.log and value <= 0):
+            return None
+        return round(value) if node.integer else float(value)
+    try:
+        return node.coordinate(value)
+    except SpaceError:
+        # A loaded result has names in place of classes and functions.
+        named = (index for index, option in enumerate(node.shown) if name_of(option) == value)
+        return next(named, None) if isinstance(value, str) else None

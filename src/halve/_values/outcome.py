@@ -1,0 +1,75 @@
+"""What an objective returned, checked and made plain."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from .checks import brief
+from .errors import DefinitionError
+from .literals import NotLiteral, from_json, to_json
+
+
+class Outcome(NamedTuple):
+    """A score with its metrics, or a failure with its reason."""
+
+    score: float | None
+    metrics: dict[str, Any] | None = None
+    error: str | None = None
+
+    @property
+    def cost(self) -> float | None:
+        return self.metrics.get("cost") if self.metrics else None
+
+
+def read_returned(value: Any) -> Outcome:
+    """NaN and infinity are failures. Anything that is no score at all is a ``DefinitionError``."""
+    metrics = None
+    if type(value) is not float:
+        if isinstance(value, Mapping):
+            if "score" not in value:
+                raise DefinitionError(
+                    f"the objective's dict needs a 'score', but has only {brief(list(value))}"
+                )
+            metrics = {str(name): _metric(name, entry) for name, entry in value.items() if name != "score"}
+            value = value["score"]
+        value = _number("a number, or a dict with a number as its 'score'", value)
+    if math.isfinite(value):
+        return Outcome(value, metrics or None)
+    return Outcome(None, metrics or None, f"the score was {value}")
+
+
+def _number(wanted: str, value: Any) -> float:
+    try:
+        plain = value.item() if hasattr(value, "item") else value
+        if not isinstance(plain, bool | str | bytes | bytearray):
+            return float(plain)
+    except OverflowError:
+        return math.inf
+    except (TypeError, ValueError, RuntimeError):  # torch raises the last for a tensor of several values
+        pass
+    raise DefinitionError(f"the objective must return {wanted}, not {brief(value)} ({type(value).__name__})")
+
+
+def _metric(name: Any, value: Any) -> Any:
+    """The value as a checkpoint would give it back, so that live and resumed records are equal."""
+    if name == "cost":
+        cost = _number("a number as its 'cost'", value)
+        if not 0 <= cost < 1e290:
+            raise DefinitionError(f"the objective's 'cost' must be finite and at least 0, not {cost}")
+        return cost
+    if type(value) in (float, int, bool, str):
+        return value
+    try:
+        return from_json(to_json(value, otherwise=_as_literal))
+    except NotLiteral as reason:
+        return f"<not kept: {reason}>"
+
+
+def _as_literal(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    for kind in (Mapping, list, tuple, int, float):
+        if isinstance(value, kind):
+            return dict(value) if kind is Mapping else kind(value)  # type: ignore[call-arg]
+    has_text = type(value).__str__ is not object.__str__ or type(value).__repr__ is not object.__repr__
+    return str(value)[:1000] if has_text else f"<{type(value).__name__}>"
