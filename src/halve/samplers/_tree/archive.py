@@ -29,13 +29,15 @@ class Weights(NamedTuple):
 class Archive:
     """A weighted kernel density. ``units`` and ``keys`` are parallel, worst first."""
 
-    __slots__ = ("keys", "mean", "narrowest", "node", "spread", "steepness", "units", "weights", "width")
+    __slots__ = ("keys", "mean", "node", "spread", "steepness", "units", "weights", "width")
+
+    has_branches = False
 
     def __init__(self, node: Numeric, position: int, steepness: float) -> None:
-        self.node, self.steepness, self.narrowest = node, steepness, _NARROWEST
+        self.node, self.steepness = node, steepness
         prior = _prior_units(node)
-        grid = _grid_units(SIZE - len(prior), position)
-        self.units = grid + prior
+        grid = [step / (SIZE - len(prior) - 1) for step in range(SIZE - len(prior))]
+        self.units = _in_eviction_order(grid, position) + _in_eviction_order(prior, position)
         self.keys: list[Key] = [(_GRID, 0.0)] * len(grid) + [(_PRIOR, 0.0)] * len(prior)
         self._reweigh(_START_STEEPNESS if prior else steepness)
 
@@ -43,10 +45,14 @@ class Archive:
         """Take in a good result in place of the worst entry, or the oldest of the worst."""
         key = (_RESULT, score)
         place = bisect_right(self.keys, key)
-        if place and self.node.low <= value <= self.node.high:
+        if not place or not self.node.low <= value <= self.node.high:
+            return
+        unit = self.node.to_unit(value)
+        # A float that comes again was copied from the best config. Repeats would collapse the kernel.
+        if self.node.integer or not self._holds_result_at(unit):
             # New lists, as copies of this archive share the old ones.
             self.keys = [*self.keys[1:place], key, *self.keys[place:]]
-            self.units = [*self.units[1:place], self.node.to_unit(value), *self.units[place:]]
+            self.units = [*self.units[1:place], unit, *self.units[place:]]
             self._reweigh(self.steepness)
 
     def inherit(self) -> None:
@@ -59,8 +65,15 @@ class Archive:
 
     def draw(self, pick: float, noise: float) -> float:
         """A value near the entry at ``pick`` in [0, 1), ``noise`` kernel widths away."""
-        unit = (self.units[bisect_right(self.weights.cuts, pick)] + noise * self.width) % 2.0
-        return self.node.from_unit(2.0 - unit if unit > 1.0 else unit)  # mirrored, so ends get no extra share
+        return self.value_at(self.units[bisect_right(self.weights.cuts, pick)] + noise * self.width)
+
+    def value_at(self, unit: float) -> float:
+        """A position out of range is mirrored back in, so that the ends get no extra share."""
+        unit %= 2.0
+        return self.node.from_unit(2.0 - unit if unit > 1.0 else unit)
+
+    def _holds_result_at(self, unit: float) -> bool:
+        return unit in self.units and self.keys[SIZE - 1 - self.units[::-1].index(unit)][0] == _RESULT
 
     def _reweigh(self, steepness: float) -> None:
         distinct = len(set(self.keys)) == SIZE
@@ -69,7 +82,7 @@ class Archive:
         shares = list(map(mul, weights.each, self.units))
         self.mean = sum(shares)
         self.spread = math.sqrt(max(sum(map(mul, shares, self.units)) - self.mean**2, 0.0))
-        self.width = max(1.06 * self.spread * weights.effective_size**-0.2, self.narrowest)
+        self.width = max(1.06 * self.spread * weights.effective_size**-0.2, _NARROWEST)
 
 
 @lru_cache(maxsize=1024)
@@ -83,10 +96,10 @@ def _weights(ties: tuple[int, ...], steepness: float) -> Weights:
     return Weights(each, tuple(accumulate(each[:-1])), 1 / sum(map(mul, each, each)))
 
 
-def _grid_units(count: int, position: int) -> list[float]:
-    """Evenly spaced positions, in an order that keeps the rest even as the first ones are evicted."""
-    order = sorted(range(count), key=lambda step: (step * _GOLDEN + position * 2**0.5) % 1)
-    return [step / (count - 1) for step in order]
+def _in_eviction_order(units: list[float], position: int) -> list[float]:
+    """An order that leaves the rest evenly spread as the first ones go. It differs between parameters."""
+    order = sorted(range(len(units)), key=lambda step: (step * _GOLDEN + position * 2**0.5) % 1)
+    return [units[step] for step in order]
 
 
 def _prior_units(node: Numeric) -> list[float]:

@@ -1,6 +1,8 @@
 """Folding evaluations into one tree for each budget."""
 
+import math
 from bisect import bisect_left, bisect_right, insort
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from copy import copy
 
@@ -13,7 +15,7 @@ from .tally import Tally
 # One for each node of the space. A constant has nothing to learn.
 Learners = list[Archive | Tally | None]
 
-_ENOUGH = 30  # results, before a budget's tree is trusted over that of a lower one
+_ENOUGH = 10  # results, before a budget's tree is trusted over that of a lower one
 
 
 def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
@@ -21,22 +23,21 @@ def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
     return [
         Archive(node, position, min(3 * lambda_, 10.0))
         if isinstance(node, Numeric)
-        else Tally(node, depths[position], alpha)
+        else Tally(node, depths.get(position), alpha)
         if len(node.values) > 1
         else None
         for position, node in enumerate(space.nodes)
     ]
 
 
-def _depths(space: Space) -> list[int]:
-    """For each node, the most parameters that can be active below it at once."""
-    depths, sizes = [0] * len(space.nodes), dict[tuple[int, int], int]()
+def _depths(space: Space) -> dict[int, int]:
+    """For each choice with branches, the most parameters that can be active below it at once."""
+    depths, sizes = dict[int, int](), dict[tuple[int, int], int]()
     for position, node in reversed(list(enumerate(space.nodes))):
-        if node.parent >= 0:
-            varies = isinstance(node, Numeric) or len(node.values) > 1
-            branch = node.parent, node.option
-            sizes[branch] = sizes.get(branch, 0) + varies + depths[position]
-            depths[node.parent] = max(depths[node.parent], sizes[branch])
+        varies = isinstance(node, Numeric) or len(node.values) > 1
+        branch = node.parent, node.option
+        sizes[branch] = sizes.get(branch, 0) + varies + depths.get(position, 0)
+        depths[node.parent] = max(depths.get(node.parent, 0), sizes[branch])
     return depths
 
 
@@ -68,17 +69,27 @@ class BudgetModel:
 
     def __init__(self, start: Learners, gamma: float) -> None:
         self.learners, self.ranks, self._gamma = list(map(copy, start)), Ranks(), gamma
+        self.leaders: deque[Point] = deque(maxlen=9)  # the latest configs to have been the best
+        self._best = -math.inf
+        self._branch_ranks: defaultdict[tuple[int, int], Ranks] = defaultdict(Ranks)
 
     def add(self, point: Point, score: float | None) -> None:
         """Higher scores are better. A failure, None, ranks last."""
         rank = 0.0 if score is None else self.ranks.add(score)
-        good = rank > self._gamma and self.ranks.count > 1
-        for learner, coordinate in zip(self.learners, point, strict=True):
-            if coordinate is None:
+        if score is not None and score > self._best:
+            self._best = score
+            self.leaders.append(point)
+        is_good = rank > self._gamma
+        good_in: dict[int, bool] = {}
+        for position, learner in enumerate(self.learners):
+            if learner is None or (coordinate := point[position]) is None:
                 continue
-            if type(learner) is Tally:
+            if isinstance(learner, Tally):
                 learner.add(coordinate, rank)
-            elif good and score is not None and type(learner) is Archive:
+                if learner.has_branches and score is not None:
+                    # A branch that starts badly is tuned by its own best trials, or it could never catch up.
+                    good_in[position] = self._branch_ranks[position, coordinate].add(score) > self._gamma
+            elif score is not None and (is_good or good_in.get(learner.node.parent)):
                 learner.add(coordinate, score)
 
 
@@ -89,6 +100,7 @@ class Model:
         self._start, self._gamma, self._sign = start, gamma, 1 if maximize else -1
         self._budgets: dict[float, BudgetModel] = {}
         self._folded = 0
+        self.current = BudgetModel(start, gamma)
         self.budget: float | None = None  # the one that proposals go by
 
     def catch_up(self, history: Sequence[Evaluation]) -> None:
@@ -102,16 +114,12 @@ class Model:
             if budget != self.budget and (
                 self.budget is None or self._trust(budget) > self._trust(self.budget)
             ):
-                self.budget = budget
+                self.budget, self.current = budget, self._budgets[budget]
         self._folded = len(history)
-
-    @property
-    def learners(self) -> Learners:
-        return self._start if self.budget is None else self._budgets[self.budget].learners
 
     def inheritance(self) -> Learners:
         """The starting point of a sweep that is warm-started from this one."""
-        learners = list(map(copy, self.learners))
+        learners = list(map(copy, self.current.learners))
         for learner in learners:
             if isinstance(learner, Archive):
                 learner.inherit()

@@ -1,16 +1,19 @@
 """The sampler's options, and how it draws a config."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from attrs import frozen
 
 from ..._values.checks import finite_number, positive_number, whole_number
 from ..._values.errors import DefinitionError
+from ..._values.nodes import Node
 from ..._values.space import Point
 from .._protocol import BuiltIn, Request
 from .archive import Archive
-from .model import Model, fresh_learners
+from .model import Learners, Model, fresh_learners
+from .refinement import refined
 
 
 @frozen(kw_only=True)
@@ -19,6 +22,7 @@ class Tree(BuiltIn):
 
     Attributes:
         explore: the chance, for each parameter, of a uniform draw.
+        refine: the share of trials that are small moves from the best config. It grows to this from 0.
         n_warmup: so many first trials are wholly uniform.
         gamma: the rank, from 0 to 1, that a trial must pass for its numbers to be remembered.
         lambda_: how strongly the best remembered numbers are preferred.
@@ -27,9 +31,9 @@ class Tree(BuiltIn):
     """
 
     learns = True
-    scatters = True
 
     explore: float = 0.05
+    refine: float = 0.7
     n_warmup: int = 0
     gamma: float = 0.85
     lambda_: float = 2.0
@@ -39,28 +43,40 @@ class Tree(BuiltIn):
     def __attrs_post_init__(self) -> None:
         # Plain numbers are stored, so that a checkpoint holds the same definition for 2, 2.0 and numpy's 2.
         object.__setattr__(self, "n_warmup", whole_number("n_warmup", self.n_warmup, 0))
-        for name in ("explore", "gamma", "lambda_", "alpha", "temp"):
+        for name in ("explore", "refine", "gamma", "lambda_", "alpha", "temp"):
             object.__setattr__(self, name, finite_number(name, getattr(self, name)))
         for name in ("lambda_", "alpha", "temp"):
             positive_number(name, getattr(self, name))
-        if not 0 <= self.explore <= 1:
-            raise DefinitionError(f"explore must be from 0 to 1, not {self.explore}")
+        for name in ("explore", "refine"):
+            if not 0 <= getattr(self, name) <= 1:
+                raise DefinitionError(f"{name} must be from 0 to 1, not {getattr(self, name)}")
         if not 0 <= self.gamma < 1:
             raise DefinitionError(f"gamma must be at least 0 and below 1, not {self.gamma}")
 
     def propose(self, request: Request) -> Point:
-        model: Model = request.cache.get(self) or self._start(request)
+        model: Model = request.cache.get("tree") or self._start(request)
         model.catch_up(request.history)
         trial = len(request.history) if request.index is None else request.index
         progress = min(trial / max(request.horizon.stop, 1), 1.0)
+        nodes, tree = request.space.nodes, model.current
         # A proposal that was tried already calls for a wider look.
-        explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt / 16
-        nodes = request.space.nodes
-        draws = iter(request.uniforms(3 * len(nodes)))
+        explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt**2 / (2 * len(nodes))
+        draws = request.uniforms(1 + 3 * len(nodes))
+        refines = tree.leaders and draws[0] < self.refine * progress * (1 - explore)
+        if refines and (point := refined(tree, draws[1:4])):
+            return point
+        return self._draw(nodes, tree.learners, iter(draws[1:]), explore, progress)
+
+    def _draw(
+        self,
+        nodes: Sequence[Node],
+        learners: Learners,
+        draws: Iterator[float],
+        explore: float,
+        progress: float,
+    ) -> Point:
         point: list[Any] = []
-        for node, learner, pick, radius, angle in zip(
-            nodes, model.learners, draws, draws, draws, strict=False
-        ):
+        for node, learner, pick, radius, angle in zip(nodes, learners, draws, draws, draws, strict=False):
             if node.parent >= 0 and point[node.parent] != node.option:
                 point.append(None)
             elif learner is None or pick < explore:
@@ -75,5 +91,5 @@ class Tree(BuiltIn):
     def _start(self, request: Request) -> Model:
         earlier = Model(fresh_learners(request.space, self.lambda_, self.alpha), self.gamma, request.maximize)
         earlier.catch_up(request.warm_start)
-        request.cache[self] = model = Model(earlier.inheritance(), self.gamma, request.maximize)
+        request.cache["tree"] = model = Model(earlier.inheritance(), self.gamma, request.maximize)
         return model

@@ -14,11 +14,12 @@ _FORGOTTEN = 1e-6
 class Tally:
     """Only options with a prior or a recent visit are stored, so long lists stay cheap."""
 
-    __slots__ = ("alpha", "count", "depth", "prior", "strength", "sums", "visits")
+    __slots__ = ("alpha", "count", "depth", "has_branches", "prior", "strength", "sums", "visits")
 
-    def __init__(self, node: Categorical, depth: int, alpha: float) -> None:
-        """``depth`` is the most parameters that one option brings with it."""
-        self.count, self.depth, self.alpha = len(node.values), depth, alpha
+    def __init__(self, node: Categorical, depth: int | None, alpha: float) -> None:
+        """``depth`` is the most parameters that one option brings with it; None if it has no branches."""
+        self.count, self.depth, self.alpha = len(node.values), depth or 0, alpha
+        self.has_branches = depth is not None
         self.prior = {option: share for option, share in enumerate(node.prior or ()) if share}
         self.strength = node.prior_strength
         self.sums = dict.fromkeys(self.prior, (0.0, 0.0))  # option -> decayed (ranks, visits)
