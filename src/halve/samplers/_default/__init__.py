@@ -1,0 +1,36 @@
+"""The sampler that a sweep gets when it names none."""
+
+from attrs import frozen
+
+from ..._values.space import Point
+from .._protocol import BuiltIn, Request
+from .opening import opening, revisit
+
+
+@frozen
+class Default(BuiltIn):
+    """Bayesian optimisation across budgets, which turns to cheap local search in long runs."""
+
+    learns = True
+    quick = False
+
+    def propose(self, request: Request) -> Point:
+        if request.warm_start and (point := revisit(request)):
+            return point
+        if "search" not in request.cache:
+            if request.space.size == 1 or not _has_evidence(request):
+                return opening(request)
+            from .search import Search  # brings in numpy
+
+            request.cache["search"] = Search(request)
+        return request.cache["search"].propose(request) or opening(request)
+
+
+def _has_evidence(request: Request) -> bool:
+    """Whether there are enough scores to learn from. Once true, it stays true."""
+    cache = request.cache
+    if "scores" not in cache:
+        cache["scores"], cache["read"] = sum(e.score is not None for e in request.warm_start), 0
+    cache["scores"] += sum(e.score is not None for e in request.history[cache["read"] :])
+    cache["read"] = len(request.history)
+    return bool(cache["scores"] >= 5)

@@ -1,0 +1,65 @@
+"""Proposals for the time before there is anything to learn from."""
+
+import heapq
+import random
+from typing import Any
+
+from ..._values.nodes import Categorical, Node, Numeric
+from ..._values.space import Point
+from .._protocol import Request
+from .priors import bumps
+
+_BLOCK = 8  # each run of this many trials is a Latin hypercube
+
+
+def opening(request: Request) -> Point:
+    """The middle of the space or the priors' favourite, then an even spread that leans to the priors."""
+    return _completed(request, (None,) * len(request.space.nodes))
+
+
+def revisit(request: Request) -> Point | None:
+    """For the first trials of a warm start: the earlier sweep's best configs, moved into range."""
+    if request.index is None or request.index >= 2 or request.attempt:
+        return None
+    sign = 1 if request.maximize else -1
+    ranks = ((e.budget, sign * e.score, -i) for i, e in enumerate(request.warm_start) if e.score is not None)
+    for *_, position in heapq.nlargest(8, ranks):
+        if (point := _completed(request, request.warm_start[-position].point)) not in request.tried:
+            return point
+    return None
+
+
+def _completed(request: Request, given: Point) -> Point:
+    rng, point = request.rng(), list[Any]()
+    index = None if request.attempt else request.index
+    strata = random.Random(f"{request.seed} {(index or 0) // _BLOCK}")
+    for node, value in zip(request.space.nodes, given, strict=True):
+        cell = strata.sample(range(_BLOCK), _BLOCK)[(index or 0) % _BLOCK]
+        unit = rng.random() if index is None else (cell + rng.random()) / _BLOCK
+        if node.parent >= 0 and point[node.parent] != node.option:
+            point.append(None)
+        elif value is not None:
+            point.append(min(max(value, node.low), node.high) if isinstance(node, Numeric) else value)
+        elif index == 0:
+            point.append(_favourite(node, unit))
+        elif node.prior and rng.random() * (node.prior_strength + len(request.history)) < node.prior_strength:
+            point.append(_from_prior(node, rng))
+        else:
+            point.append(node.from_unit(unit))
+    return tuple(point)
+
+
+def _favourite(node: Node, unit: float) -> Any:
+    if isinstance(node, Categorical):
+        return node.prior.index(max(node.prior)) if node.prior else node.from_unit(unit)
+    if node.prior is None:
+        return node.from_unit(0.5)
+    value = node.prior[0] if isinstance(node.prior, tuple) else node.prior.mean
+    return min(max(round(value), node.low), node.high) if node.integer else float(value)
+
+
+def _from_prior(node: Node, rng: random.Random) -> Any:
+    if isinstance(node, Categorical):
+        return rng.choices(range(len(node.values)), node.prior)[0]
+    centres, width = bumps(node)
+    return node.from_unit(min(max(rng.gauss(rng.choice(centres), width), 0.0), 1.0))
