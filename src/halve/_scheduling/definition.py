@@ -12,11 +12,11 @@ from .._values.plan import Plan
 from .._values.result import Direction, Result
 from .._values.space import Point, Space
 from .._values.space_parser import parse_space
+from .._values.warm_start import translate
 from ..iteration import BaseIteration
 from ..samplers._default import Default
 from ..samplers._protocol import Sampler
 from .lookahead import default_lookahead
-from .warm_start import translate
 
 MAX_CONCURRENCY = 1_000_000
 

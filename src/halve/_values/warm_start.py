@@ -5,13 +5,13 @@ from typing import Any
 
 from attrs import evolve
 
-from .._values.checks import brief
-from .._values.errors import DefinitionError, SpaceError
-from .._values.evaluation import Evaluation
-from .._values.literals import name_of
-from .._values.nodes import Categorical, Node, Numeric
-from .._values.result import Direction, Result
-from .._values.space import Point, Space
+from .checks import brief
+from .errors import DefinitionError, SpaceError
+from .evaluation import Evaluation
+from .literals import name_of
+from .nodes import Categorical, Node, Numeric
+from .result import Direction, Result
+from .space import Point, Space
 
 
 def translate(result: Result, space: Space, direction: Direction) -> tuple[Evaluation, ...]:
