@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from .checks import brief, finite_number, positive_number, whole_number
+from .configspace import is_configspace, tree_of
 from .errors import DefinitionError, SpaceError
 from .literals import NotLiteral, identity, to_json, unwrapped
 from .nodes import Categorical, Node, Normal, Numeric
@@ -25,6 +26,8 @@ def parse_space(space: Any) -> Space:
     """Check a space in any accepted form. A ``SpaceError`` names the path to the bad entry."""
     if isinstance(space, Space):
         return space
+    if is_configspace(space):
+        space = tree_of(space, (), MAX_DEPTH, MAX_PARAMETERS)
     if not isinstance(space, Mapping) or not space:
         raise SpaceError(f"a space must be a dict with at least one parameter, not {brief(space)}")
     parser = _Parser()

@@ -72,6 +72,13 @@ class Archive:
         unit %= 2.0
         return self.node.from_unit(2.0 - unit if unit > 1.0 else unit)
 
+    def span(self, deviations: float) -> tuple[float, float]:
+        """The values so many standard deviations below and above the mean, within the range."""
+        reach = deviations * max(self.spread, _NARROWEST)
+        return self.node.from_unit(max(self.mean - reach, 0.0)), self.node.from_unit(
+            min(self.mean + reach, 1.0)
+        )
+
     def _holds_result_at(self, unit: float) -> bool:
         return unit in self.units and self.keys[SIZE - 1 - self.units[::-1].index(unit)][0] == _RESULT
 

@@ -15,7 +15,9 @@ from .tally import Tally
 # One for each node of the space. A constant has nothing to learn.
 Learners = list[Archive | Tally | None]
 
-_ENOUGH = 10  # results, before a budget's tree is trusted over that of a lower one
+# A budget's tree replaces that of a lower one once it has this much evidence. A result counts as 1.
+_ENOUGH = 25
+_GOOD_RESULT = 5  # more, for one whose numbers are remembered
 
 
 def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
@@ -70,16 +72,19 @@ class BudgetModel:
     def __init__(self, start: Learners, gamma: float) -> None:
         self.learners, self.ranks, self._gamma = list(map(copy, start)), Ranks(), gamma
         self.leaders: deque[Point] = deque(maxlen=9)  # the latest configs to have been the best
+        self.evidence = 0
         self._best = -math.inf
         self._branch_ranks: defaultdict[tuple[int, int], Ranks] = defaultdict(Ranks)
 
-    def add(self, point: Point, score: float | None) -> None:
+    def add(self, point: Point, score: float | None, final_rank: float | None = None) -> None:
         """Higher scores are better. A failure, None, ranks last."""
         rank = 0.0 if score is None else self.ranks.add(score)
+        rank = rank if final_rank is None else final_rank
         if score is not None and score > self._best:
             self._best = score
             self.leaders.append(point)
         is_good = rank > self._gamma
+        self.evidence += (score is not None) + is_good * _GOOD_RESULT
         good_in: dict[int, bool] = {}
         for position, learner in enumerate(self.learners):
             if learner is None or (coordinate := point[position]) is None:
@@ -106,16 +111,16 @@ class Model:
     def catch_up(self, history: Sequence[Evaluation]) -> None:
         """Learn from the evaluations that ``history`` has gained since the last call."""
         for index in range(self._folded, len(history)):
-            evaluation = history[index]
-            budget, score = evaluation.budget, evaluation.score
-            if budget not in self._budgets:
-                self._budgets[budget] = BudgetModel(self._start, self._gamma)
-            self._budgets[budget].add(evaluation.point, None if score is None else self._sign * score)
-            if budget != self.budget and (
-                self.budget is None or self._trust(budget) > self._trust(self.budget)
-            ):
-                self.budget, self.current = budget, self._budgets[budget]
+            self.add(history[index])
         self._folded = len(history)
+
+    def add(self, evaluation: Evaluation, final_rank: float | None = None) -> None:
+        budget, score = evaluation.budget, evaluation.score
+        if budget not in self._budgets:
+            self._budgets[budget] = BudgetModel(self._start, self._gamma)
+        self._budgets[budget].add(evaluation.point, None if score is None else self._sign * score, final_rank)
+        if budget != self.budget and (self.budget is None or self._trust(budget) > self._trust(self.budget)):
+            self.budget, self.current = budget, self._budgets[budget]
 
     def inheritance(self) -> Learners:
         """The starting point of a sweep that is warm-started from this one."""
@@ -126,4 +131,20 @@ class Model:
         return learners
 
     def _trust(self, budget: float) -> tuple[int, float]:
-        return min(self._budgets[budget].ranks.count, _ENOUGH), budget
+        return min(self._budgets[budget].evidence, _ENOUGH), budget
+
+
+def final_ranks(evaluations: Sequence[Evaluation], maximize: bool) -> list[tuple[Evaluation, float]]:
+    """Each with its rank among all the others at its budget, so that a good early trial gets its due."""
+    sign, scores = 1 if maximize else -1, dict[float, list[float]]()
+    for e in evaluations:
+        if e.score is not None:
+            scores.setdefault(e.budget, []).append(sign * e.score)
+    for peers in scores.values():
+        peers.sort()
+
+    def rank(score: float, peers: list[float]) -> float:
+        beaten = bisect_left(peers, score) + bisect_right(peers, score) - 1
+        return beaten / (2 * len(peers) - 2) if len(peers) > 1 else 0.5
+
+    return [(e, 0.0 if e.score is None else rank(sign * e.score, scores[e.budget])) for e in evaluations]

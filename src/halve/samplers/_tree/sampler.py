@@ -1,18 +1,21 @@
 """The sampler's options, and how it draws a config."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import frozen
 
-from ..._values.checks import finite_number, positive_number, whole_number
+from ..._values.checks import brief, finite_number, positive_number, whole_number
 from ..._values.errors import DefinitionError
+from ..._values.evaluation import Evaluation
 from ..._values.nodes import Node
-from ..._values.space import Point
+from ..._values.result import Result
+from ..._values.space import Point, Space
 from .._protocol import BuiltIn, Request
 from .archive import Archive
-from .model import Learners, Model, fresh_learners
+from .learned import Learned, summary
+from .model import Learners, Model, final_ranks, fresh_learners
 from .refinement import refined
 
 
@@ -67,6 +70,16 @@ class Tree(BuiltIn):
             return point
         return self._draw(nodes, tree.learners, iter(draws[1:]), explore, progress)
 
+    def learned(self, result: Result) -> Learned:
+        """What this sampler makes of a result from any sampler. Print it, or index it by path."""
+        if not isinstance(result, Result):
+            raise DefinitionError(f"learned takes a Result, not {brief(result)}")
+        model = trained(
+            self, result.space, result.direction == "maximize", ((e, None) for e in result.evaluations)
+        )
+        planned = len(result.evaluations) if result.plan is None else result.plan.n_evaluations
+        return summary(result.space, model, len(result.evaluations) / max(planned, 1))
+
     def _draw(
         self,
         nodes: Sequence[Node],
@@ -89,7 +102,17 @@ class Tree(BuiltIn):
         return tuple(point)
 
     def _start(self, request: Request) -> Model:
-        earlier = Model(fresh_learners(request.space, self.lambda_, self.alpha), self.gamma, request.maximize)
-        earlier.catch_up(request.warm_start)
-        request.cache["tree"] = model = Model(earlier.inheritance(), self.gamma, request.maximize)
+        ranked = final_ranks(request.warm_start, request.maximize)
+        start = trained(self, request.space, request.maximize, ranked).inheritance()
+        request.cache["tree"] = model = Model(start, self.gamma, request.maximize)
         return model
+
+
+def trained(
+    tree: Tree, space: Space, maximize: bool, ranked: Iterable[tuple[Evaluation, float | None]]
+) -> Model:
+    """A model of finished evaluations. One without a rank is ranked among those before it."""
+    model = Model(fresh_learners(space, tree.lambda_, tree.alpha), tree.gamma, maximize)
+    for evaluation, rank in ranked:
+        model.add(evaluation, rank)
+    return model

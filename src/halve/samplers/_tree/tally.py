@@ -55,13 +55,18 @@ class Tally:
             option += stored <= option
         return option
 
+    def exponent(self, progress: float) -> float:
+        # Options that bring parameters settle later, so that none is dropped before those are tuned.
+        return max(1.0, _FINAL_EXPONENT * progress) / (1 + self.depth)
+
+    def merit(self, ranks: float, visits: float) -> float:
+        """An option's mean rank, pulled towards a half while it has few visits."""
+        return (ranks + self.alpha / 2) / (visits + self.alpha)
+
     def _weights(self, progress: float, temp: float) -> tuple[list[float], float]:
         """The weights of the stored options, and that of any other."""
-        # Options that bring parameters settle later, so that none is dropped before those are tuned.
-        alpha, exponent = self.alpha, max(1.0, _FINAL_EXPONENT * progress) / (1 + self.depth)
-        weights = [
-            ((ranks + alpha / 2) / (visits + alpha)) ** exponent for ranks, visits in self.sums.values()
-        ]
+        exponent = self.exponent(progress)
+        weights = [self.merit(ranks, visits) ** exponent for ranks, visits in self.sums.values()]
         other = 0.5**exponent if len(weights) < self.count else 0.0
         if self.prior:
             fade = self.strength / (self.strength + self.visits)

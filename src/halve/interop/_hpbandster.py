@@ -1,0 +1,141 @@
+"""Reads the folder that HpBandSter's ``json_result_logger`` writes."""
+
+import json
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from .._values.checks import brief, finite_number, positive_number
+from .._values.errors import CheckpointError
+from .._values.evaluation import Evaluation
+from .._values.literals import NotLiteral, to_json
+from .._values.outcome import Outcome, read_returned
+from .._values.result import Result, StopReason
+from ._inferred_space import inferred_space, point_of
+
+Record = TypeVar("Record")
+ConfigId = tuple[int, int, int]  # the iteration, the stage at which the config entered, and its place there
+
+
+class _Run(NamedTuple):
+    id: ConfigId
+    budget: Any  # an int, or a float if it is not whole
+    outcome: Outcome
+    started: float
+    finished: float
+
+
+def read_hpbandster(folder: str | os.PathLike[str]) -> Result:
+    """The log in ``folder``, finished or not, as a ``Result`` that minimises.
+
+    Crashes and losses that aren't finite are failures. A last line that was cut short is skipped;
+    any other damage is a ``CheckpointError`` that names the line.
+    """
+    folder = Path(folder)
+    # Results first: in a live log, each then has its config.
+    logged, results_torn = _records(folder / "results.json", _run)
+    listed, configs_torn = _records(folder / "configs.json", _config)
+    configs: dict[ConfigId, dict[str, Any]] = {}
+    for key, config in listed:
+        if (earlier := configs.setdefault(key, config)) is not config and earlier != config:
+            raise CheckpointError(f"{folder / 'configs.json'} has two configs with the id {list(key)}")
+    runs = {(run.id, run.budget): run for run in logged}  # as in HpBandSter, a repeat replaces the first
+    run_ids = {key for key, _ in runs}
+    if unknown := run_ids - configs.keys():
+        raise CheckpointError(f"{folder / 'configs.json'} lacks {list(min(unknown))}, which has a result")
+    finished = bool(runs) and len(run_ids) == len(configs) and not (results_torn or configs_torn)
+    return _result(configs, list(runs.values()), finished)
+
+
+def _result(configs: dict[ConfigId, dict[str, Any]], runs: list[_Run], finished: bool) -> Result:
+    space = inferred_space(list(configs.values()))
+    trials = {key: (number, point_of(configs[key], space)) for number, key in enumerate(sorted(configs))}
+    rounds: dict[int, dict[float, int]] = {}
+    evaluations: list[Evaluation] = []
+    for slot, run in enumerate(sorted(runs, key=lambda run: (run.id[0], run.budget, run.id))):
+        (trial_id, point), bracket = trials[run.id], run.id[0]
+        budgets = rounds.setdefault(bracket, {})
+        place = slot, trial_id, bracket, budgets.setdefault(run.budget, len(budgets)), run.budget
+        evaluations.append(Evaluation(*place, point, space, *run.outcome, run.started, run.finished))
+    return Result(
+        evaluations=tuple(evaluations),
+        direction="minimize",
+        space=space,
+        plan=None,
+        finished=finished,
+        stop_reason=None if finished else StopReason.INTERRUPTED,
+    )
+
+
+def _records(path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], bool]:
+    """The file's records, and whether its last line was torn."""
+    try:
+        lines = path.read_bytes().splitlines()
+    except OSError as error:
+        raise CheckpointError(
+            f"can't read {path}: {error.strerror}. Give the folder that holds configs.json and results.json"
+        ) from None
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    records = []
+    for number, line in filled:
+        try:
+            records.append(parse(json.loads(line.decode("utf-8-sig"))))
+        except (ValueError, RecursionError, NotLiteral) as error:
+            is_cut = isinstance(error, json.JSONDecodeError) and error.doc.strip()[:2] in ("[", "[[")
+            if is_cut and number == filled[-1][0]:
+                return records, True
+            raise CheckpointError(
+                f"{path}, line {number}, is not an HpBandSter record: {_why(error)}"
+            ) from None
+    return records, False
+
+
+def _why(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "the file must be saved as UTF-8"
+    if isinstance(error, json.JSONDecodeError):
+        return f"each line must be one JSON array ({error.msg}, column {error.colno})"
+    return str(error)
+
+
+def _config(record: Any) -> tuple[ConfigId, dict[str, Any]]:
+    match record:
+        case [[int(a), int(b), int(c)], dict(config), *info] if len(info) <= 1:
+            to_json(config)  # refuses values too deep to compare
+            return (a, b, c), config
+    raise ValueError(f"expected [id, config, info], not {brief(record)}")
+
+
+def _run(record: Any) -> _Run:
+    match record:
+        case [
+            [int(a), int(b), int(c)],
+            budget,
+            {"finished": end, **times},
+            None | {"loss": _} as result,
+            error,
+        ]:
+            start = times.get("started", times.get("submitted", end))
+            span = finite_number("the start time", start), finite_number("the finish time", end)
+            return _Run((a, b, c), _budget(budget), _outcome(result, error), *span)
+    raise ValueError(f"expected [id, budget, timestamps, result, exception], not {brief(record)}")
+
+
+def _budget(logged: Any) -> float:
+    budget = positive_number("the budget", finite_number("the budget", logged))
+    # HpBandSter divides down from the largest budget, and so logs 0.9999999999999999 for 1.
+    return round(budget) if math.isclose(budget, round(budget), rel_tol=1e-12) else budget
+
+
+def _outcome(result: dict[str, Any] | None, error: Any) -> Outcome:
+    if result is None:
+        return Outcome(None, None, str(error or "the run crashed"))
+    info, loss = result.get("info"), result["loss"]
+    metrics = info if isinstance(info, dict) or info is None else {"info": info}
+    if loss is None:
+        return Outcome(None, metrics, str(error or "the run gave no loss"))
+    if type(loss) not in (int, float):
+        raise ValueError(f"the loss must be a number, not {brief(loss)}")
+    return read_returned(loss)._replace(metrics=metrics or None)

@@ -1,0 +1,127 @@
+"""A smaller space, without what a sweep has ruled out."""
+
+from typing import Any
+
+from attrs import frozen
+
+from .._values.branching import written_choice
+from .._values.checks import brief, finite_number, positive_number, whole_number
+from .._values.errors import DefinitionError
+from .._values.evaluation import Evaluation
+from .._values.nodes import Categorical, Normal, Numeric
+from .._values.parameters import Float, Int
+from .._values.result import Result, ranking
+from .._values.space import Point, Space
+from .._values.space_parser import MAX_OPTIONS, parse_space
+from .._values.warm_start import translate
+from ._tree.archive import Archive
+from ._tree.model import Learners, final_ranks
+from ._tree.sampler import Tree, trained
+from ._tree.tally import Tally
+
+
+def prune(
+    space: Any,
+    result: Result,
+    *,
+    threshold: float = 1 / 3,
+    keep_min: int = 2,
+    protect_best: bool = True,
+    narrow: float | None = None,
+) -> dict[str, Any]:
+    """A copy of ``space`` without the options that ``result`` has ruled out. Untried options stay.
+
+    Args:
+        threshold: an option stays if its weight is over this share of an even split.
+        keep_min: so many of each choice's best options stay, whatever their weight.
+        protect_best: the best config stays inside the space.
+        narrow: if given, each range shrinks to so many standard deviations around its good values.
+    """
+    parsed = parse_space(space)
+    if not isinstance(result, Result):
+        raise DefinitionError(f"prune takes a space and a Result, not {brief(result)}")
+    if finite_number("threshold", threshold) < 0:
+        raise DefinitionError(f"threshold must be at least 0, not {threshold}")
+    keep_min = whole_number("keep_min", keep_min)
+    narrow = None if narrow is None else positive_number("narrow", narrow)
+    if not {node.name for node in result.space.nodes} & {node.name for node in parsed.nodes}:
+        raise DefinitionError("the result shares no parameter with the space")
+    evaluations, maximize = translate(result, parsed, result.direction), result.direction == "maximize"
+    best = min((e for e in evaluations if e.score is not None), key=ranking(result.direction), default=None)
+    ranked = final_ranks(evaluations, maximize)
+    pruner = _Pruner(
+        space=parsed,
+        learners=trained(Tree(), parsed, maximize, ranked).current.learners,
+        ranked=ranked,
+        protected=best.point if best and protect_best else (None,) * len(parsed.nodes),
+        threshold=threshold,
+        keep_min=keep_min if best else MAX_OPTIONS,  # failures alone rule nothing out
+        narrow=narrow,
+    )
+    return pruner.subspace(-1, 0)
+
+
+@frozen(kw_only=True)
+class _Pruner:
+    space: Space
+    learners: Learners
+    ranked: list[tuple[Evaluation, float]]
+    protected: Point
+    threshold: float
+    keep_min: int
+    narrow: float | None
+
+    def subspace(self, parent: int, option: int) -> dict[str, Any]:
+        entries: dict[str, Any] = {}
+        for position in self.space.children.get((parent, option), ()):
+            node = self.space.nodes[position]
+            entries[node.name] = (
+                self._range(position, node) if isinstance(node, Numeric) else self._choice(position, node)
+            )
+        return entries
+
+    def _choice(self, position: int, node: Categorical) -> Any:
+        dropped = self._ruled_out(position)
+        kept = [option for option in range(len(node.values)) if option not in dropped]
+        labels = None if node.labels is None else [node.labels[option] for option in kept]
+        branches = [self.subspace(position, option) for option in kept]
+        return written_choice([node.values[option] for option in kept], labels, branches)
+
+    def _ruled_out(self, position: int) -> set[int]:
+        """By the tree's final weights, but forgetting no trial: samplers give up early on the worst."""
+        tally = self.learners[position]
+        if not isinstance(tally, Tally):
+            return set()
+        ranks: dict[int, list[float]] = {}
+        for evaluation, rank in self.ranked:
+            if (option := evaluation.point[position]) is not None:
+                ranks.setdefault(option, []).append(rank)
+        weights = {o: tally.merit(sum(own), len(own)) ** tally.exponent(1.0) for o, own in ranks.items()}
+        total, worst_last = sum(weights.values()), sorted(weights, key=lambda o: (-weights[o], o))
+        weak = {o for o in worst_last[self.keep_min :] if weights[o] * len(weights) <= self.threshold * total}
+        return weak - {self.protected[position]}
+
+    def _range(self, position: int, node: Numeric) -> Any:
+        low, high = self._bounds(position, node)
+        prior: Any
+        if isinstance(node.prior, Normal):
+            prior = (
+                {"mean": node.prior.mean, "std": node.prior.std} if low <= node.prior.mean <= high else None
+            )
+        else:
+            prior = [value for value in node.prior or () if low <= value <= high] or None
+        kind: Any = Int if node.integer else Float
+        return kind(
+            low, high, log=node.log, prior=prior, prior_strength=node.prior_strength if prior else None
+        )
+
+    def _bounds(self, position: int, node: Numeric) -> tuple[float, float]:
+        archive, best = self.learners[position], self.protected[position]
+        if self.narrow is None or not isinstance(archive, Archive) or not archive.n_results:
+            return node.low, node.high
+        low, high = archive.span(self.narrow)
+        if best is not None and node.low <= best <= node.high:
+            low, high = min(low, best), max(high, best)
+        if node.integer and low == high:
+            low, high = max(low - 1, node.low), min(high + 1, node.high)
+        return (low, high) if node.to_unit(low) < node.to_unit(high) else (node.low, node.high)
