@@ -72,7 +72,9 @@ def _result(configs: dict[ConfigId, dict[str, Any]], runs: list[_Run], finished:
 def _records(path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], bool]:
     """The file's records, and whether its last line was torn."""
     try:
-        lines = path.read_bytes().splitlines()
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeDecodeError:
+        raise CheckpointError(f"can't read {path}: it must be saved as UTF-8") from None
     except OSError as error:
         raise CheckpointError(
             f"can't read {path}: {error.strerror}. Give the folder that holds configs.json and results.json"
@@ -81,10 +83,9 @@ def _records(path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], 
     records = []
     for number, line in filled:
         try:
-            records.append(parse(json.loads(line.decode("utf-8-sig"))))
+            records.append(parse(json.loads(line)))
         except (ValueError, RecursionError, NotLiteral) as error:
-            is_cut = isinstance(error, json.JSONDecodeError) and error.doc.strip()[:2] in ("[", "[[")
-            if is_cut and number == filled[-1][0]:
+            if number == filled[-1][0] and isinstance(error, json.JSONDecodeError) and _is_cut_short(error):
                 return records, True
             raise CheckpointError(
                 f"{path}, line {number}, is not an HpBandSter record: {_why(error)}"
@@ -92,9 +93,13 @@ def _records(path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], 
     return records, False
 
 
+def _is_cut_short(error: json.JSONDecodeError) -> bool:
+    """Whether the line is the start of a record, and not a whole one with a mistake in it."""
+    is_closed = error.msg == "Extra data" or error.doc[error.pos :].rstrip().endswith("]")
+    return error.doc[:2] in ("[", "[[") and (error.msg.startswith("Unterminated") or not is_closed)
+
+
 def _why(error: Exception) -> str:
-    if isinstance(error, UnicodeDecodeError):
-        return "the file must be saved as UTF-8"
     if isinstance(error, json.JSONDecodeError):
         return f"each line must be one JSON array ({error.msg}, column {error.colno})"
     return str(error)

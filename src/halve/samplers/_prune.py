@@ -96,7 +96,8 @@ class _Pruner:
         for evaluation, rank in self.ranked:
             if (option := evaluation.point[position]) is not None:
                 ranks.setdefault(option, []).append(rank)
-        weights = {o: tally.merit(sum(own), len(own)) ** tally.exponent(1.0) for o, own in ranks.items()}
+        sums = [(sum(own), len(own)) for own in ranks.values()]
+        weights = dict(zip(ranks, tally.weigh(sums, progress=1.0), strict=True))
         total, worst_last = sum(weights.values()), sorted(weights, key=lambda o: (-weights[o], o))
         weak = {o for o in worst_last[self.keep_min :] if weights[o] * len(weights) <= self.threshold * total}
         return weak - {self.protected[position]}

@@ -21,7 +21,7 @@ _GOOD_RESULT = 5  # more, for one whose numbers are remembered
 
 
 def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
-    depths = _depths(space)
+    depths = depths_of(space)
     return [
         Archive(node, position, min(3 * lambda_, 10.0))
         if isinstance(node, Numeric)
@@ -32,8 +32,8 @@ def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
     ]
 
 
-def _depths(space: Space) -> dict[int, int]:
-    """For each choice with branches, the most parameters that can be active below it at once."""
+def depths_of(space: Space) -> dict[int, int]:
+    """The most parameters that can be active at once below each branching choice, and below -1, the root."""
     depths, sizes = dict[int, int](), dict[tuple[int, int], int]()
     for position, node in reversed(list(enumerate(space.nodes))):
         varies = isinstance(node, Numeric) or len(node.values) > 1

@@ -1,7 +1,7 @@
 """The sampler's options, and how it draws a config."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from attrs import frozen
@@ -15,7 +15,7 @@ from ..._values.space import Point, Space
 from .._protocol import BuiltIn, Request
 from .archive import Archive
 from .learned import Learned, summary
-from .model import Learners, Model, final_ranks, fresh_learners
+from .model import Learners, Model, depths_of, final_ranks, fresh_learners
 from .refinement import refined
 
 
@@ -57,18 +57,18 @@ class Tree(BuiltIn):
             raise DefinitionError(f"gamma must be at least 0 and below 1, not {self.gamma}")
 
     def propose(self, request: Request) -> Point:
-        model: Model = request.cache.get("tree") or self._start(request)
+        model, most_active = request.cache.get("tree") or self._start(request)
         model.catch_up(request.history)
         trial = len(request.history) if request.index is None else request.index
         progress = min(trial / max(request.horizon.stop, 1), 1.0)
         nodes, tree = request.space.nodes, model.current
         # A proposal that was tried already calls for a wider look.
-        explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt**2 / (2 * len(nodes))
-        draws = request.uniforms(1 + 3 * len(nodes))
+        explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt**2 / (2 * most_active)
+        draws = request.uniforms(1 + 3 * most_active)
         refines = tree.leaders and draws[0] < self.refine * progress * (1 - explore)
         if refines and (point := refined(tree, draws[1:4])):
             return point
-        return self._draw(nodes, tree.learners, iter(draws[1:]), explore, progress)
+        return self._draw(nodes, tree.learners, iter(draws[1:]).__next__, explore, progress)
 
     def learned(self, result: Result) -> Learned:
         """What this sampler makes of a result from any sampler. Print it, or index it by path."""
@@ -84,28 +84,31 @@ class Tree(BuiltIn):
         self,
         nodes: Sequence[Node],
         learners: Learners,
-        draws: Iterator[float],
+        draw: Callable[[], float],
         explore: float,
         progress: float,
     ) -> Point:
         point: list[Any] = []
-        for node, learner, pick, radius, angle in zip(nodes, learners, draws, draws, draws, strict=False):
+        for node, learner in zip(nodes, learners, strict=True):
             if node.parent >= 0 and point[node.parent] != node.option:
                 point.append(None)
-            elif learner is None or pick < explore:
-                point.append(node.from_unit(radius))
+            elif learner is None:
+                point.append(0)
+            elif (pick := draw()) < explore:
+                point.append(node.from_unit(draw()))
             elif isinstance(learner, Archive):
-                noise = math.sqrt(-2 * math.log(1 - radius)) * math.cos(math.tau * angle)
+                noise = math.sqrt(-2 * math.log(1 - draw())) * math.cos(math.tau * draw())
                 point.append(learner.draw((pick - explore) / (1 - explore), noise))
             else:
-                point.append(learner.draw(radius, progress, self.temp))
+                point.append(learner.draw(draw(), progress, self.temp))
         return tuple(point)
 
-    def _start(self, request: Request) -> Model:
+    def _start(self, request: Request) -> tuple[Model, int]:
         ranked = final_ranks(request.warm_start, request.maximize)
         start = trained(self, request.space, request.maximize, ranked).inheritance()
-        request.cache["tree"] = model = Model(start, self.gamma, request.maximize)
-        return model
+        most_active = max(depths_of(request.space)[-1], 1)
+        request.cache["tree"] = state = Model(start, self.gamma, request.maximize), most_active
+        return state
 
 
 def trained(
