@@ -1,0 +1,84 @@
+"""The objective, bound to its space. An executor sends it to each worker once."""
+
+import inspect
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
+
+from attrs import frozen
+
+from .._values.space import Point, Space
+from .examples import OverExamples
+from .reply import Reply, raised, returned
+from .signature import Signature, read_signature
+from .trial import Trial
+
+
+class Call(NamedTuple):
+    point: Point
+    budget: int  # over examples: the example's position
+    trial: Trial | None  # None unless the objective asks for it
+
+
+@frozen(eq=False)
+class Task:
+    function: Callable[..., Any]
+    signature: Signature
+    space: Space
+    examples: Sequence[Any] | None
+
+    @classmethod
+    def of(cls, objective: Any, space: Space) -> "Task":
+        if isinstance(objective, OverExamples):
+            function = objective.score_one
+            return cls(function, read_signature(function, "example"), space, objective.examples)
+        return cls(objective, read_signature(objective, "budget"), space, None)
+
+    def invoke(self, call: Call) -> Any:
+        """Call the function, and give whatever it gives: a value, a coroutine or a generator."""
+        config, signature = self.space.config(call.point), self.signature
+        second = call.budget if self.examples is None else self.examples[call.budget]
+        if signature.positional == ("second",) and not signature.keywords:
+            return self.function(config, second)
+        given = {"second": second, "trial": call.trial}
+        keywords = {name: given[role] for name, role in signature.keywords}
+        return self.function(config, *(given[role] for role in signature.positional), **keywords)
+
+    def start(self, call: Call) -> Reply | Awaitable[Any]:
+        """Make the call in this thread. An awaitable that it gives is left for ``finish``."""
+        try:
+            value = self.invoke(call)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # away from the caller's loop, `sys.exit` ends one evaluation
+            return raised(error)
+        return value if inspect.isawaitable(value) else returned(value)
+
+    def run(self, call: Call) -> Reply:
+        """Make the call in a thread that has no event loop."""
+        started = self.start(call)
+        if isinstance(started, Reply):
+            return started
+        import anyio
+
+        return anyio.run(finish, started)
+
+
+async def finish(awaitable: Awaitable[Any]) -> Reply:
+    """Await the objective. Cancellation and interrupts pass through."""
+    try:
+        value = await awaitable
+    except BaseException as error:
+        if not is_objectives_own(error):
+            raise
+        return raised(error)
+    return returned(value)
+
+
+def is_objectives_own(error: BaseException) -> bool:
+    """Whether an error raised on the event loop is a failure, rather than an order to stop."""
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is not None and isinstance(error, asyncio.CancelledError):
+        # Awaiting a task that someone else cancelled raises this too.
+        return not asyncio.current_task().cancelling()
+    return isinstance(error, Exception)

@@ -1,0 +1,120 @@
+"""The first line of a checkpoint: its format, and the definition of its sweep."""
+
+import dataclasses
+import hashlib
+import json
+from itertools import groupby
+from typing import Any, Literal
+
+import attrs
+import msgspec
+
+from .._scheduling.definition import Definition
+from .._values.auto import Allowance
+from .._values.checks import brief
+from .._values.literals import name_of, to_json
+from .._values.plan import MAX_BRACKETS, Plan
+from ..samplers._default import Default
+from .records import Folder, Positive, StoredPlan
+from .stored_space import StoredNode, space_difference, store_space
+
+FORMAT = 1
+OPENING = b'{"halve":"checkpoint",'
+
+
+class Header(msgspec.Struct, kw_only=True):
+    halve: Literal["checkpoint"] = "checkpoint"
+    format: int = FORMAT
+    id: Folder  # starts the names of this sweep's state folders
+    direction: Literal["maximize", "minimize"]
+    seed: int
+    version: Any
+    sampler: Any
+    iteration: Any
+    lookahead: Positive
+    initial_configs: list[Any]
+    warm_start: str | None
+    examples: str | None
+    plan: StoredPlan
+    space: list[StoredNode]
+
+    def line(self) -> bytes:
+        # Unlike msgspec, json can escape the lone surrogates that a user's option may hold.
+        return json.dumps(msgspec.to_builtins(self), separators=(",", ":"), allow_nan=False).encode() + b"\n"
+
+
+def describe(definition: Definition, version: Any, examples: str | None, sweep_id: str) -> Header:
+    """Raises a ``SpaceError`` if the space holds something that can't be stored."""
+    learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
+    sampler, iteration = definition.sampler, definition.iteration
+    return Header(
+        id=sweep_id,
+        direction=definition.direction,
+        seed=definition.seed,
+        version=to_json(version),
+        sampler="default" if type(sampler) is Default else _named(type(sampler), _options(sampler)),
+        iteration=_named(getattr(iteration, "func", iteration), getattr(iteration, "keywords", {})),
+        lookahead=definition.lookahead,
+        initial_configs=[list(point) for point in definition.initial],
+        warm_start=hashlib.sha256(json.dumps(learnt).encode()).hexdigest() if learnt else None,
+        examples=examples,
+        plan=store_plan(definition.plan),
+        space=store_space(definition.space),
+    )
+
+
+def differences(recorded: Header, wanted: Header) -> list[str]:
+    """How the definitions differ, apart from plan and lookahead, in words."""
+    found = space_difference(recorded.space, wanted.space)
+    for name in ("direction", "seed", "version", "sampler", "iteration"):
+        old, new = getattr(recorded, name), getattr(wanted, name)
+        if old != new:
+            found.append(f"{name} was {_shown(old)} and is now {_shown(new)}")
+    for name, text in (
+        ("initial_configs", "initial_configs changed"),
+        ("warm_start", "warm_start changed"),
+        ("examples", "the examples, or the seed that shuffles them, changed"),
+    ):
+        if getattr(recorded, name) != getattr(wanted, name):
+            found.append(text)
+    return found
+
+
+def store_plan(plan: Plan) -> StoredPlan:
+    runs = [
+        (len(list(equal)), [(n, b) for n, b in bracket.rounds]) for bracket, equal in groupby(plan.brackets)
+    ]
+    return StoredPlan(runs, None if plan.allowance is None else attrs.astuple(plan.allowance))
+
+
+def read_plan(stored: StoredPlan) -> Plan:
+    if sum(count for count, _ in stored.brackets) > MAX_BRACKETS:
+        raise ValueError(f"the plan is over the limit of {MAX_BRACKETS:,} brackets")
+    kinds = Plan.of(*(rounds for _, rounds in stored.brackets)).brackets
+    brackets = tuple(
+        kind for kind, (count, _) in zip(kinds, stored.brackets, strict=True) for _ in range(count)
+    )
+    return Plan(brackets, stored.auto and Allowance(*stored.auto))
+
+
+def _named(kind: type, options: dict[str, Any]) -> dict[str, Any]:
+    name = kind.__name__ if kind.__module__.startswith("halve.") else name_of(kind)
+    stored = {key: to_json(value, otherwise=type) for key, value in sorted(options.items())}
+    return {"name": name, "options": stored}
+
+
+def _options(sampler: Any) -> dict[str, Any]:
+    """The fields of an attrs class or dataclass, if it is hashable: other fields may be working state."""
+    if type(sampler).__hash__ in (None, object.__hash__):
+        return {}
+    if dataclasses.is_dataclass(sampler):
+        return {field.name: getattr(sampler, field.name) for field in dataclasses.fields(sampler)}
+    return attrs.asdict(sampler, recurse=False) if attrs.has(type(sampler)) else {}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, dict) and isinstance(options := value.get("options"), dict):
+        return (
+            f"{value.get('name')}({', '.join(f'{key}={brief(option)}' for key, option in options.items())})"
+        )
+    return brief(value)

@@ -1,0 +1,142 @@
+"""Reads a checkpoint. It changes nothing, imports no user code and runs none."""
+
+import json
+import os
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+import msgspec
+
+from .._values.checks import brief
+from .._values.errors import CheckpointError
+from .._values.result import Result
+from .._values.space import Space
+from .header import FORMAT, OPENING, Header
+from .lock import is_locked
+from .past import Past
+from .records import MAX_LINE, decoder
+from .stored_space import read_space
+
+# What a line of the right syntax but the wrong content can set off.
+_DAMAGE = (ValueError, TypeError, LookupError, OverflowError, RecursionError, msgspec.MsgspecError)
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """The result of a checkpoint, finished or live. Labels and names stand in for objects."""
+    path = locate(path)
+    past = read(path)
+    if past is None:
+        raise CheckpointError(f"{path} {'holds no sweep yet' if path.exists() else 'does not exist'}")
+    running = not past.stopped and is_locked(path)
+    if not (running or past.stopped) and path.stat().st_size != past.size:
+        past = read(path) or past  # its writer finished while we read
+    return past.result(path, running)
+
+
+def locate(path: str | os.PathLike[str]) -> Path:
+    """One name for the file, whatever links lead to it and wherever the objective changes directory."""
+    try:
+        return Path(os.path.realpath(os.path.expanduser(path)))
+    except (TypeError, ValueError):
+        raise CheckpointError(f"a checkpoint must be a path, not {brief(path)}") from None
+
+
+def read(path: Path, live: Space | None = None) -> Past | None:
+    """None if the file is missing, or was cut before the end of its header.
+
+    The evaluations get the ``live`` space, with its objects. The caller checks that it is the same one.
+    """
+    try:
+        if not path.exists():
+            return None
+        if not path.is_file():
+            raise CheckpointError(f"{path} is not a file")
+        with path.open("rb") as file:
+            return _read(path, _Lines(path, file), live)
+    except OSError as error:
+        raise CheckpointError(f"can't read {path}: {error.strerror}") from error
+
+
+class _Lines:
+    """The lines that are not blank. ``number`` and ``end`` tell of the latest."""
+
+    def __init__(self, path: Path, file: BinaryIO) -> None:
+        self._path, self._file = path, file
+        self.number = self.end = 0
+
+    def __iter__(self) -> Iterator[bytes]:
+        while line := self._file.readline(MAX_LINE + 1):
+            self.number += 1
+            self.end += len(line)
+            if len(line) > MAX_LINE:
+                raise CheckpointError(
+                    f"{self._path}: line {self.number} is over the limit of {MAX_LINE >> 20} MiB"
+                )
+            if not line.isspace():
+                yield line
+            if line[-1] != 10:
+                return  # what a live writer adds now is the rest of this line, not a new one
+
+
+def _read(path: Path, lines: _Lines, live: Space | None) -> Past | None:
+    rest = iter(lines)
+    header = _header(path, next(filter(None, (line.removeprefix(BOM_UTF8).lstrip() for line in rest)), b""))
+    if header is None:
+        return None
+    try:
+        space = read_space(header.space)
+        past, decode = Past(header, space, live), decoder(space).decode
+        past.length = lines.end
+        for line in rest:
+            try:
+                record = decode(line)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                number = lines.number
+                if _is_torn(line) and next(rest, None) is None:
+                    break
+                lines.number = number
+                raise
+            past.apply(record)
+            past.length = lines.end
+    except _DAMAGE as error:
+        raise CheckpointError(f"{path}: line {lines.number} is damaged: {error}") from None
+    past.size = lines.end
+    return past
+
+
+def _is_torn(line: bytes) -> bool:
+    """A kill or a full disk leaves the start of an object, and a power cut may leave zeros."""
+    try:
+        msgspec.json.decode(line)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return line[0] in b"{\0"
+    return False
+
+
+def _header(path: Path, line: bytes) -> Header | None:
+    is_ours = line.startswith(OPENING)
+    try:
+        fields = json.loads(line.decode(), parse_constant=_refuse)
+    except (ValueError, RecursionError) as error:
+        if OPENING.startswith(line) or (is_ours and not line.endswith(b"\n")):
+            return None
+        if is_ours:
+            raise CheckpointError(f"{path}: line 1 is damaged: {error}") from None
+        fields = None
+    if not isinstance(fields, dict) or fields.get("halve") != "checkpoint":
+        raise CheckpointError(
+            f"{path} is not a halve checkpoint, which is JSON Lines in UTF-8 with our header"
+        )
+    if (found := fields.get("format")) != FORMAT:
+        advice = "is newer: upgrade halve" if isinstance(found, int) and found > FORMAT else "is unknown"
+        raise CheckpointError(f"{path}: this halve reads format {FORMAT}, and format {brief(found)} {advice}")
+    try:
+        return msgspec.convert(fields, Header)
+    except _DAMAGE as error:
+        raise CheckpointError(f"{path}: line 1 is damaged: {error}") from None
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")

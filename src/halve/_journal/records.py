@@ -1,0 +1,109 @@
+"""The lines of format 1, after the header. docs/checkpoints.md describes them."""
+
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from .._values.literals import from_json, to_json
+from .._values.nodes import Node, Numeric
+from .._values.result import StopReason
+from .._values.space import Space
+
+MAX_LINE = 64 * 2**20  # bytes
+
+P = TypeVar("P")
+Count = Annotated[int, msgspec.Meta(ge=0)]
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+Money = Annotated[float, msgspec.Meta(ge=-1e290, le=1e290)]
+Time = Annotated[float, msgspec.Meta(ge=-1e15, le=1e15)]
+Folder = Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f-]{1,100}\Z")]
+
+
+class _Line(msgspec.Struct, tag_field="type", omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class StoredPlan(msgspec.Struct, omit_defaults=True):
+    brackets: list[tuple[Positive, list[tuple[int, int]]]]  # (repeats, rounds)
+    auto: tuple[Positive, Positive, Positive, bool] | None = None
+
+
+class StartLine(_Line, tag="start"):
+    """A run resumes. ``plan`` is there if brackets were appended."""
+
+    voided: list[Count] = []
+    plan: StoredPlan | None = None
+
+
+class ResultLine(_Line, Generic[P], tag="result"):
+    slot: Count
+    trial: Count
+    bracket: Count
+    round: Count
+    budget: Positive
+    config: P
+    score: float | None
+    started: Time
+    finished: Time
+    after: Count
+    metrics: dict[str, Any] | None = None
+    error: str | None = None
+    stderr: float | None = None
+    state: tuple[Folder, Count] | None = None
+    cached: bool = False
+    paid: Money = 0.0
+    held: Money = 0.0
+
+
+class CallLine(_Line, Generic[P], tag="call"):
+    config: P
+    example: Count
+    score: float
+    metrics: dict[str, Any] | None = None
+    held: Money = 0.0
+
+
+class SpendLine(_Line, tag="spend"):
+    """Money outside any result. A later line's ``held`` takes back what was counted for a call in flight."""
+
+    paid: Money = 0.0
+    held: Money = 0.0
+
+
+class StopLine(_Line, tag="stop"):
+    reason: StopReason | None
+
+
+Line = StartLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
+
+
+def decoder(space: Space) -> "msgspec.json.Decoder[Line]":
+    """A decoder that also checks each coordinate of a config against its parameter."""
+    point: Any = tuple[tuple(map(_coordinate_type, space.nodes))]  # type: ignore[misc]
+    return msgspec.json.Decoder(StartLine | ResultLine[point] | CallLine[point] | SpendLine | StopLine)
+
+
+def _coordinate_type(node: Node) -> Any:
+    if isinstance(node, Numeric):
+        kind: Any = Annotated[int if node.integer else float, msgspec.Meta(ge=node.low, le=node.high)]
+    else:
+        kind = Annotated[int, msgspec.Meta(ge=0, lt=len(node.values))]
+    return kind if node.parent < 0 else kind | None
+
+
+def store_metrics(metrics: dict[str, Any] | None) -> dict[str, Any] | None:
+    if metrics is None:
+        return None
+    return {
+        name: value if type(value) in (float, int) and abs(value) < 2**63 else to_json(value)
+        for name, value in metrics.items()
+    }
+
+
+def read_metrics(stored: dict[str, Any] | None) -> dict[str, Any] | None:
+    for name, value in (stored or {}).items():
+        if name == "cost" and not (type(value) in (float, int) and 0 <= value < 1e290):
+            raise ValueError("the cost is not an amount")
+        if type(value) in (list, dict):
+            stored[name] = from_json(value)  # type: ignore[index]
+    return stored

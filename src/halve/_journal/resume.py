@@ -1,0 +1,56 @@
+"""Squares a sweep with its checkpoint, without writing anything."""
+
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from .._scheduling.definition import Definition
+from .._values.errors import CheckpointError
+from .._values.plan import Plan, continuation
+from .header import Header, differences, store_plan
+from .past import Past
+from .reader import read
+from .records import StartLine
+
+
+@frozen
+class Resumption:
+    """``past`` already has ``start`` applied, and is empty for a new sweep, whose ``start`` is None."""
+
+    definition: Definition
+    past: Past
+    start: StartLine | None
+
+
+def resume(path: Path, definition: Definition, header: Header, lookahead_is_pinned: bool) -> Resumption:
+    past = read(path, definition.space)
+    if past is None:
+        return Resumption(definition, Past(header, definition.space), None)
+    found = differences(past.header, header)
+    lookahead = past.header.lookahead
+    if lookahead_is_pinned and definition.sampler.learns and definition.lookahead != lookahead:
+        found.append(f"lookahead was {lookahead} and is now {definition.lookahead}")
+    plan = continuation(past.plan, definition.plan)
+    if plan is None:
+        found.append(_plan_difference(past.plan, definition.plan))
+    if found or plan is None:
+        raise CheckpointError(
+            f"{path} holds another sweep: {'; '.join(found)}. Undo the change, or use a new checkpoint "
+            "(warm_start=halve.load(old) keeps what was learnt)."
+        )
+    is_extended = plan != past.plan or plan.allowance not in (None, past.plan.allowance)
+    start = StartLine(past.to_void(), store_plan(plan) if is_extended else None)
+    past.apply(start)
+    return Resumption(
+        evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead), past, start
+    )
+
+
+def _plan_difference(recorded: Plan, wanted: Plan) -> str:
+    for number, (old, new) in enumerate(zip(recorded.brackets, wanted.brackets, strict=False)):
+        if old != new:
+            before, after = list(map(tuple, old.rounds)), list(map(tuple, new.rounds))
+            return (
+                f"the plan's bracket {number} was {before} and is now {after} (brackets can only be appended)"
+            )
+    return f"the plan had {len(recorded.brackets)} brackets and now has {len(wanted.brackets)}"

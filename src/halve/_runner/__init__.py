@@ -1,0 +1,1 @@
+"""The only owner of tasks and clocks: limits, retries, trial state and the workers that call the objective."""

@@ -1,0 +1,111 @@
+"""The ways into a run from other code: as a stream of events, and from code that is not async."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Self
+
+import anyio
+import anyio.from_thread
+import anyio.lowlevel
+
+from .._values.result import Result
+from ..events import Event, SweepFinished
+from .listeners import Emit
+from .run import unwrapped
+
+
+class Events:
+    """A run's events, for ``async for``. They are buffered, so a slow reader never holds up the run.
+
+    An error that ends the run is raised after its last event. ``result`` is set once the run has ended.
+    """
+
+    def __init__(self) -> None:
+        self.result: Result | None = None
+        self._buffer: deque[Event] = deque()
+        self._arrived: anyio.Event | None = None
+        self._ended = False
+        self._error: BaseException | None = None
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._buffer:
+            if self._ended:
+                self._raise_error()
+                raise StopAsyncIteration
+            if self._arrived is None:
+                self._arrived = anyio.Event()
+            await self._arrived.wait()
+        return self._buffer.popleft()
+
+    def _put(self, event: Event) -> None:
+        if isinstance(event, SweepFinished):
+            self.result = event.result
+        self._buffer.append(event)
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._arrived is not None:
+            self._arrived.set()
+            self._arrived = None
+
+    def _raise_error(self) -> None:
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+    async def _feed(self, run: Callable[[Emit], Awaitable[Result]]) -> None:
+        try:
+            await run(self._put)
+        except (Exception, KeyboardInterrupt, SystemExit) as error:
+            self._error = error
+        finally:
+            self._ended = True
+            self._wake()
+
+
+@contextlib.asynccontextmanager
+async def watch(run: Callable[[Emit], Awaitable[Result]]) -> AsyncIterator[Events]:
+    events, error = Events(), None
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(events._feed, run)
+            yield events
+            tasks.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        error = unwrapped(group)
+    if error is not None:
+        raise error
+    events._raise_error()
+
+
+def run_blocking(run: Callable[[], Awaitable[Result]]) -> Result:
+    try:
+        anyio.lowlevel.current_token()
+    except anyio.NoEventLoopError:
+        pass
+    else:
+        return _run_beside_loop(run)
+    # asyncio's runner may format its task's result when it restores signal handlers, so keep that empty.
+    results: list[Result] = []
+
+    async def main() -> None:
+        results.append(await run())
+
+    anyio.run(main)
+    return results[0]
+
+
+def _run_beside_loop(run: Callable[[], Awaitable[Result]]) -> Result:
+    """This thread's loop is busy (a notebook's always is), so the sweep gets a thread and a loop of its own."""
+    with anyio.from_thread.start_blocking_portal() as portal:
+        future, done = portal.start_task_soon(run), threading.Event()
+        future.add_done_callback(lambda _: done.set())
+        # On an interrupt, leaving the portal cancels the run and waits for its clean-up.
+        while not done.wait(0.1):
+            pass
+    return future.result()

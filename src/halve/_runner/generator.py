@@ -1,0 +1,160 @@
+"""One generator objective, which stays in a single task or thread from its first line to its last."""
+
+import inspect
+import warnings
+from collections.abc import AsyncGenerator, Generator
+from typing import Any
+
+import anyio
+import anyio.abc
+
+from .._calls.reply import failed, raised, returned
+from .._calls.task import Call, Task, is_objectives_own
+from ..executors._stragglers import Stragglers
+from ..executors._thread import Errand, Thread
+from .signals import Unblock
+
+
+class Course:
+    """What a generator has yielded so far."""
+
+    def __init__(self, task: Task, call: Call) -> None:
+        self.task, self.call = task, call
+        self.steps = 0
+        self.last = failed("the generator ended without yielding a score")
+        self.costs: list[tuple[int, float]] = []  # (step, cost), since the caller last took them
+        self.ended = False  # it returned or raised
+        self.closed = False  # it was told to stop
+        self.target = 0
+
+    def needs_step(self) -> bool:
+        return self.steps < self.target and not (self.ended or self.closed or self.last.fault)
+
+    def take(self, value: Any) -> None:
+        self.steps, self.last = self.steps + 1, returned(value)
+        if (cost := self.last.outcome.cost) is not None:
+            self.costs.append((self.steps, cost))
+
+    def end(self, error: BaseException) -> None:
+        self.ended = True
+        if not isinstance(error, StopIteration | StopAsyncIteration):
+            self.last = raised(error)
+
+    def complain(self, error: BaseException) -> None:
+        text = raised(error).outcome.error
+        warnings.warn(
+            f"a generator objective failed while it was paused or closed:\n{text}", RuntimeWarning, 1
+        )
+
+
+class PlainCourse(Course):
+    def __init__(self, task: Task, call: Call, stragglers: Stragglers) -> None:
+        super().__init__(task, call)
+        self._stragglers, self._thread = stragglers, Thread("generator")
+        self._generator: Generator[Any, None, None] | None = None
+        self._closing: Errand[None] | None = None
+        self._timed_out = False
+
+    async def advance(self, timeout: float | None) -> bool:
+        """Go on to the target. False if it timed out."""
+        await self._stragglers.make_room()
+        self._timed_out = not await self._stragglers.wait(self._thread.submit(self._advance), timeout)
+        return not self._timed_out
+
+    def close(self) -> None:
+        if self._closing is None:
+            self.closed, self._closing = True, self._thread.submit(self._close)
+            self._thread.close()
+
+    async def wait_closed(self, deadline: float) -> None:
+        if self._closing is not None and not self._timed_out:  # that one is a straggler
+            with anyio.move_on_at(deadline):
+                await self._closing.result(patience=0.002)
+
+    def _advance(self) -> bool:
+        try:
+            self._generator = self._generator or self.task.invoke(self.call)
+            while self.needs_step():
+                self.take(next(self._generator))
+        except BaseException as error:
+            self.end(error)
+        return True
+
+    def _close(self) -> None:
+        try:
+            if inspect.isgenerator(self._generator):
+                self._generator.close()
+        except Exception as error:
+            self.complain(error)
+        self._generator = None
+
+
+class AsyncCourse(Course):
+    """Its owner task is shielded, so that a ``finally`` in a paused generator can still await."""
+
+    def __init__(self, task: Task, call: Call, owners: anyio.abc.TaskGroup) -> None:
+        super().__init__(task, call)
+        self._scope = anyio.CancelScope(shield=True)
+        self._wake, self._paused, self._gone = anyio.Event(), anyio.Event(), anyio.Event()
+        self.interrupt: BaseException | None = None
+        owners.start_soon(self.own)
+
+    async def advance(self, timeout: float | None) -> bool:
+        self._paused = anyio.Event()
+        self._wake.set()
+        with anyio.move_on_after(timeout):
+            await self._paused.wait()
+        if self.interrupt is not None:
+            raise self.interrupt
+        return self._paused.is_set()
+
+    def close(self) -> None:
+        if not self._paused.is_set():
+            self._scope.cancel()
+        self.closed = True
+        self._wake.set()
+
+    async def wait_closed(self, deadline: float) -> None:
+        self._scope.deadline = min(deadline, self._scope.deadline)
+        await self._gone.wait()
+
+    async def own(self) -> None:
+        try:
+            with self._scope:
+                await self._wake.wait()
+                if not self.closed:
+                    await self._serve(self.task.invoke(self.call))
+        except BaseException as error:
+            self._ended_by(error)
+        finally:
+            self._paused.set()
+            self._gone.set()
+
+    async def _serve(self, generator: AsyncGenerator[Any, None]) -> None:
+        while not self.closed:
+            self._wake = anyio.Event()
+            while self.needs_step():
+                self.take(await anext(generator))
+            self._paused.set()
+            try:
+                await self._wake.wait()
+            except BaseException as cancellation:
+                # One of the generator's own scopes, which are still open in this task, was cancelled.
+                self.closed = True
+                await generator.athrow(cancellation)
+        await generator.aclose()
+
+    def _ended_by(self, error: BaseException) -> None:
+        if isinstance(error, BaseExceptionGroup):
+            # A task group in the generator wraps the GeneratorExit that closes it.
+            if (rest := error.split(GeneratorExit)[1]) is None:
+                return
+            error = rest
+        if isinstance(error, anyio.get_cancelled_exc_class()) and not is_objectives_own(error):
+            raise error
+        if isinstance(error, KeyboardInterrupt | SystemExit | Unblock):
+            self.interrupt = error
+        elif not self.closed:
+            self.end(error)
+        elif not isinstance(error, StopAsyncIteration):
+            self.complain(error)

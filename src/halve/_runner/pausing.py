@@ -1,0 +1,166 @@
+"""Runs generator objectives: pauses each between rounds, and closes it once it can't be promoted."""
+
+import math
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import TypeAlias
+
+import anyio
+
+from .._calls.reply import Reply, timed_out
+from .._calls.task import Call, Task
+from .._scheduling.definition import Definition
+from .._values.evaluation import Job
+from .._values.limits import Limits
+from ..events import Event, TrialEliminated, TrialPromoted
+from ..executors._stragglers import Stragglers
+from .generator import AsyncCourse, PlainCourse
+from .recorder import Recorder
+from .state import StateKeeper
+from .whole import OneCallEach
+from .work import Unit
+
+_Course: TypeAlias = AsyncCourse | PlainCourse
+
+_CLOSING_GRACE = 0.5  # seconds for the generators' clean-up, when a run is interrupted
+
+
+@asynccontextmanager
+async def pausing(
+    recorder: Recorder,
+    keeper: StateKeeper | None,
+    task: Task,
+    definition: Definition,
+    limits: Limits,
+    concurrency: int,
+) -> AsyncIterator["Pausing"]:
+    stragglers = Stragglers(concurrency)
+    cap = max(32, 6 * concurrency) if limits.max_paused is None else limits.max_paused
+
+    def start(call: Call) -> _Course:
+        return (
+            AsyncCourse(task, call, owners)
+            if task.signature.is_async
+            else PlainCourse(task, call, stragglers)
+        )
+
+    async with anyio.create_task_group() as owners:
+        work = Pausing(recorder, keeper, start, definition, limits.timeout, cap)
+        try:
+            yield work
+            await work.close_all(math.inf)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await work.close_all(anyio.current_time() + _CLOSING_GRACE)
+
+
+class Pausing(OneCallEach):
+    def __init__(
+        self,
+        recorder: Recorder,
+        keeper: StateKeeper | None,
+        start: Callable[[Call], _Course],
+        definition: Definition,
+        timeout: float | None,
+        cap: int,
+    ) -> None:
+        super().__init__(recorder)
+        self._keeper, self._start, self._timeout, self._cap = keeper, start, timeout, cap
+        self._plan, self._sign = definition.plan, 1 if definition.direction == "maximize" else -1
+        self._max_budget = definition.plan.max_budget
+        self._running: set[_Course] = set()
+        self._paused: dict[int, _Course] = {}  # by trial id; those that have ended are here too
+        self._promoted: set[int] = set()
+        self._closing: list[_Course] = []
+
+    def begin(self, job: Job) -> Unit | None:
+        course = self._paused.get(job.trial_id)
+        if course is not None and course.ended and not self._is_last(job):
+            self._recorder.record(job, _reply(course, job), cached=True)
+            return None
+        return Unit(job, job.budget - job.previous_budget)
+
+    async def attempt(self, unit: Unit) -> tuple[Reply, float | None]:
+        job = unit.job
+        course = await self._course_for(job)
+        course.target = job.budget
+        in_time = course.ended or await course.advance(self._timeout)
+        reply = _reply(course, job) if in_time else timed_out(self._timeout)
+        paid = math.fsum(cost for _, cost in course.costs) if course.costs else None
+        course.costs = []
+        if reply.outcome.score is None:
+            self._close(course)
+        elif not self._is_last(job):
+            self._paused[job.trial_id] = course
+        else:
+            course.close()  # now, since its `finally` may save the model
+            await course.wait_closed(self._closing_deadline())
+            if self._keeper is not None and course.call.trial is not None:
+                unit.state = await self._keeper.collect(course.call.trial, keep=True)
+        self._running.discard(course)
+        return reply, paid
+
+    def listen(self, event: Event) -> None:
+        if isinstance(event, TrialPromoted):
+            self._promoted.add(event.evaluation.trial_id)
+        elif isinstance(event, TrialEliminated) and event.evaluation.trial_id in self._paused:
+            self._close(self._paused.pop(event.evaluation.trial_id))
+
+    async def close_all(self, deadline: float) -> None:
+        for course in (*self._running, *self._paused.values()):
+            self._close(course)
+        self._running, self._paused = set(), {}
+        await self._finish_closing(deadline)
+
+    async def _course_for(self, job: Job) -> _Course:
+        self._promoted.discard(job.trial_id)
+        await self._finish_closing()  # their models go before another is made
+        course = self._paused.get(job.trial_id)
+        if course is None or course.closed:
+            trial = None if self._keeper is None else await self._keeper.prepare(job, previous=None)
+            course = self._start(Call(job.point, self._max_budget, trial))
+        self._paused.pop(job.trial_id, None)
+        self._running.add(course)
+        return course
+
+    def conclude(self, unit: Unit, reply: Reply, paid: float, held: float) -> None:
+        super().conclude(unit, reply, paid, held)
+        if len(self._paused) > self._cap:
+            holding = [trial_id for trial_id, course in self._paused.items() if not course.ended]
+            if len(holding) > self._cap:
+                self._close(self._paused.pop(min(holding, key=self._worth)))
+
+    def _worth(self, trial_id: int) -> tuple[bool, int, float]:
+        """The first to go is the cheapest to replay, and the least likely to be promoted."""
+        course = self._paused[trial_id]
+        return trial_id in self._promoted, course.steps, self._sign * (course.last.outcome.score or 0.0)
+
+    def _is_last(self, job: Job) -> bool:
+        return job.round == self._plan.brackets[job.bracket].s
+
+    def _close(self, course: _Course) -> None:
+        course.close()
+        self._closing.append(course)
+
+    def _closing_deadline(self) -> float:
+        return math.inf if self._timeout is None else anyio.current_time() + self._timeout
+
+    async def _finish_closing(self, deadline: float = math.inf) -> None:
+        while self._closing:
+            course = self._closing.pop()
+            try:
+                await course.wait_closed(min(deadline, self._closing_deadline()))
+            except BaseException:
+                self._closing.append(course)
+                raise
+            if self._keeper is not None and course.call.trial is not None:
+                self._keeper.discard(course.call.trial)
+
+
+def _reply(course: _Course, job: Job) -> Reply:
+    """The last yield, with the cost of this round's own steps: the same whether or not it was replayed."""
+    reply = course.last
+    if reply.outcome.metrics is None or reply.outcome.cost is None:
+        return reply
+    cost = math.fsum(cost for step, cost in course.costs if step > job.previous_budget)
+    return reply._replace(outcome=reply.outcome._replace(metrics=reply.outcome.metrics | {"cost": cost}))

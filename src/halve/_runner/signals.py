@@ -1,0 +1,82 @@
+"""Ctrl-C and SIGTERM: cancel the work, clean up, then pass the signal on."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import AsyncIterator, Callable
+from types import CodeType, FrameType
+from typing import Any
+
+import anyio
+import anyio.lowlevel
+
+_NUDGE_AFTER = 0.2
+
+
+class Unblock(BaseException):
+    """Raised in a coroutine objective that holds the event loop, so that it can't hear a cancellation."""
+
+
+@contextlib.asynccontextmanager
+async def stopping_on_signals(stop: Callable[[], None], callers: set[CodeType]) -> AsyncIterator[None]:
+    """Handlers that the application has set are left alone. ``callers`` is our code that runs the objective."""
+    watch = _Watch(stop, callers)
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    taken = {number: handler for number, handler in earlier.items() if _is_default(handler)}
+    for number in taken:
+        signal.signal(number, watch.handle)
+    try:
+        yield
+    finally:
+        watch.heard.set()
+        for number, handler in taken.items():
+            if signal.getsignal(number) == watch.handle:
+                signal.signal(number, handler)
+        if watch.received is not None:
+            signal.raise_signal(watch.received)
+    if watch.received is not None:
+        await anyio.sleep(0.1)  # asyncio and trio pass Ctrl-C on by cancelling their main task
+        raise KeyboardInterrupt
+
+
+def _is_default(handler: Any) -> bool:
+    module = getattr(getattr(handler, "func", handler), "__module__", None)
+    return handler in (signal.SIG_DFL, signal.default_int_handler) or module in (
+        "asyncio.runners",
+        "trio._core._ki",
+    )
+
+
+class _Watch:
+    def __init__(self, stop: Callable[[], None], callers: set[CodeType]) -> None:
+        self._stop, self._callers, self._token = stop, callers, anyio.lowlevel.current_token()
+        self._nudged = False
+        self.received: int | None = None
+        self.heard = threading.Event()
+
+    def handle(self, number: int, frame: FrameType | None) -> None:
+        if self.received is None:
+            self.received = number
+            self._token.try_run_sync_soon(self._hear)
+            threading.Thread(target=self._nudge, args=(number,), daemon=True).start()
+        elif self._nudged:
+            self._nudged = False
+            while frame is not None:
+                if frame.f_code in self._callers:
+                    raise Unblock
+                frame = frame.f_back
+        elif number == signal.SIGINT:
+            raise KeyboardInterrupt  # a second Ctrl-C does not wait for the clean-up
+
+    def _hear(self) -> None:
+        self.heard.set()
+        self._stop()
+
+    def _nudge(self, number: int) -> None:
+        while not self.heard.wait(_NUDGE_AFTER):
+            self._nudged = True
+            if hasattr(signal, "pthread_kill"):
+                signal.pthread_kill(threading.main_thread().ident or 0, number)  # it also ends a sleep
+            else:
+                signal.raise_signal(number)

@@ -1,0 +1,98 @@
+"""Counts cost, and holds it under ``max_cost``.
+
+Under a cap, each attempt is journaled at its expected cost before it is made, and settled when it
+returns. So calls that a kill cuts off, which were probably billed, still count after a resume.
+"""
+
+import math
+from array import array
+from collections.abc import Iterable
+
+from .._journal.records import SpendLine
+from .._journal.writer import Writer
+from ..events import Spent
+from .listeners import Emit
+
+
+class Spending:
+    """A call's ``size`` is its budget, or 1 for an example. Prices are learnt for each size."""
+
+    def __init__(
+        self,
+        cap: float | None,
+        payments: Iterable[float],
+        prices: Iterable[tuple[int, float | None]],
+        journal: Writer | None,
+        emit: Emit | None,
+    ) -> None:
+        self.cap, self._journal, self._emit = cap, journal, emit
+        self._payments = array("d", payments)
+        self._spent = self.total()
+        self._prices: dict[int, tuple[float, int]] = {}  # size: (sum, count)
+        self._admitted: dict[int, int] = {}  # size: calls
+        for size, cost in prices if cap is not None else ():
+            if cost is not None:
+                self._learn(size, cost)
+
+    def total(self) -> float:
+        """The exact sum, which is the same in any order."""
+        return math.fsum(self._payments)
+
+    @property
+    def has_prices(self) -> bool:
+        return bool(self._prices)
+
+    def admit(self, size: int) -> bool:
+        """Whether one more call fits beside those under way. If so, ``release`` must follow."""
+        if self.cap is None:
+            return True
+        room = self.cap * (1 + 1e-9) - self._spent
+        if not any(self._admitted.values()):
+            # Alone, a call may go to find out its price, as long as it could fit.
+            fits = self._spent < self.cap and self._price(size, scaled=False) <= room
+        else:
+            committed = sum(calls * self._price(other) for other, calls in self._admitted.items())
+            fits = self.has_prices and committed + self._price(size) <= room
+        self._admitted[size] = self._admitted.get(size, 0) + fits
+        return fits
+
+    def release(self, size: int) -> None:
+        if self.cap is not None:
+            self._admitted[size] -= 1
+
+    def hold(self, size: int) -> float:
+        """Count an attempt that is about to be made. Gives the amount for ``settle``."""
+        held = 0.0 if self.cap is None else self._price(size)
+        if held:
+            self.journal(held, 0.0)
+            self._payments.append(held)
+        return held
+
+    def settle(self, size: int, paid: float | None, held: float) -> None:
+        """Replace what was held by what was paid. The caller journals both."""
+        if held:
+            self._payments.append(-held)
+        if paid is not None:
+            self._learn(size, paid)
+            self._payments.append(paid)
+            self._spent += paid
+            if self._emit is not None:
+                self._emit(Spent(paid, self._spent))
+
+    def journal(self, paid: float, held: float) -> None:
+        """Record money that goes with no result."""
+        if self._journal is not None and (paid or held):
+            self._journal.write(SpendLine(paid, held))
+
+    def _learn(self, size: int, cost: float) -> None:
+        total, count = self._prices.get(size, (0.0, 0))
+        self._prices[size] = total + cost, count + 1
+
+    def _price(self, size: int, scaled: bool = True) -> float:
+        if not self._prices:
+            return 0.0
+        known = (
+            size if size in self._prices else min(self._prices, key=lambda other: abs(math.log(other / size)))
+        )
+        total, count = self._prices[known]
+        return total / count * (max(1, size / known) if scaled else min(1, size / known))

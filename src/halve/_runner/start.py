@@ -1,0 +1,79 @@
+"""Where a run starts from: nothing, or its checkpoint."""
+
+import secrets
+import tempfile
+from collections.abc import AsyncIterator, Container, Iterable
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import anyio
+from attrs import Factory, define
+
+from .._journal import lock
+from .._journal.header import describe
+from .._journal.past import state_dir
+from .._journal.resume import Resumption, resume
+from .._journal.writer import Writer
+from .._scheduling.confirmations import Confirmations
+from .._scheduling.core import Core
+from .._values.outcome import Outcome
+from .._values.space import Point
+from ..executors._thread import Thread
+from .setup import Setup
+
+
+@define
+class Start:
+    core: Core
+    sweep_id: str
+    state_dir: Path
+    journal: Writer | None = None  # also None if there is nothing to add to the checkpoint
+    confirmations: Confirmations = Factory(Confirmations)
+    calls: dict[Point, dict[int, Outcome]] = Factory(dict)
+    payments: Iterable[float] = ()
+    failed_before: Container[int] = ()
+    voided: int = 0
+
+
+@asynccontextmanager
+async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
+    """Holds the lock. The file is written to only once all of it has been accepted."""
+    path, new_id = setup.checkpoint, secrets.token_hex(4)
+    if path is None:
+        folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
+        yield Start(Core(setup.definition, announce=announce), new_id, folder)
+        return
+    with lock.acquire(path), closing(Thread("checkpoint")) as thread:
+        resumption, start = await thread.compute(_take_over, setup, path, new_id, announce)
+        if start.core.finished:
+            yield start
+            return
+        start.journal = journal = Writer(path, resumption.past.length)
+        try:
+            if resumption.start is None:
+                journal.write_bytes(resumption.past.header.line())
+            else:
+                journal.write(resumption.start)
+            yield start
+        finally:
+            with anyio.CancelScope(shield=True):
+                await thread.compute(journal.close)
+        journal.check()
+
+
+def _take_over(setup: Setup, path: Path, new_id: str, announce: bool) -> tuple[Resumption, Start]:
+    header = describe(setup.definition, setup.version, setup.fingerprint, new_id)
+    resumption = resume(path, setup.definition, header, setup.lookahead_is_pinned)
+    past = resumption.past
+    core = Core(resumption.definition, past.evaluations, announce)
+    core.replay()
+    return resumption, Start(
+        core,
+        past.header.id,
+        state_dir(path),
+        confirmations=past.confirmations,
+        calls=past.calls,
+        payments=past.payments,
+        failed_before=past.failed_before,
+        voided=len(resumption.start.voided) if resumption.start else 0,
+    )

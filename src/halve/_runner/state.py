@@ -1,0 +1,134 @@
+"""The folders in which trials keep their state.
+
+Every attempt saves to a folder of its own, and only a recorded result points to it. So a killed or
+timed-out attempt can't spoil another's state. A folder is deleted only on confirmed results.
+"""
+
+import contextlib
+import hashlib
+import os
+import secrets
+import shutil
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+
+from .._calls.trial import Trial
+from .._journal.writer import sync_path
+from .._scheduling.confirmations import Confirmations
+from .._scheduling.core import Core
+from .._values.evaluation import Evaluation, Job, SavedState
+from .._values.result import ranking
+from ..events import EvaluationFinished, Event, TrialEliminated
+from ..executors._thread import Errand, Thread
+
+KEPT = 3  # the best trials that have finished their bracket
+
+_PATIENCE = 0.02
+
+
+class StateKeeper:
+    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's outlives the run."""
+
+    def __init__(
+        self, root: Path, sweep_id: str, durable: bool, core: Core, confirmations: Confirmations
+    ) -> None:
+        self._root, self._prefix, self._durable, self._confirmations = (
+            root,
+            f"{sweep_id}-",
+            durable,
+            confirmations,
+        )
+        self._definition, self._rank = core.definition, ranking(core.definition.direction)
+        self._thread = Thread("state")
+        self._alive = {e.trial_id: e.state for e in core.contenders() if e.state}
+        self._best = sorted(filter(self._is_final_success, core.evaluations()), key=self._rank)[:KEPT]
+        self._doomed: deque[tuple[int, SavedState]] = deque()  # with the results that must be confirmed first
+        self._last_deletion = self._delete_all_but([*self._alive.values(), *(e.state for e in self._best)])
+
+    async def prepare(self, job: Job, previous: Evaluation | None) -> Trial:
+        """The trial as one attempt sees it, going on from ``previous``."""
+        reached, load_dir = 0 if previous is None else previous.budget, None
+        if previous is not None and previous.state is not None:
+            load_dir = self._root / previous.state.folder
+            if await self._thread.submit(_size, load_dir).result(_PATIENCE) != previous.state.size:
+                reached, load_dir = 0, None
+        elif not self._last_deletion.done:
+            await self._thread.submit(int).result(_PATIENCE)  # free the disk before filling it
+        digest = hashlib.shake_128(b"trial %d %d" % (self._definition.seed, job.trial_id)).digest(4)
+        save_dir = os.path.join(
+            self._root, f"{self._prefix}{job.trial_id}-{job.budget}-{secrets.token_hex(4)}"
+        )
+        mode = 0o777 if self._durable else 0o700  # the temporary folder is shared with other users
+        return Trial(job.trial_id, int.from_bytes(digest) >> 1, reached, load_dir, save_dir, mode)
+
+    async def collect(self, trial: Trial, keep: bool) -> SavedState | None:
+        """Make what an attempt saved durable, or delete it."""
+        name = os.path.basename(trial.unmade_save_dir)
+        if not keep or not os.path.isdir(trial.unmade_save_dir):
+            self.discard(trial)
+            # Having loaded state and saved none, it has nothing to go on from: that counts as lost state.
+            return SavedState(name, 0) if keep and trial.load_dir else None
+        size = await self._thread.submit(_size, self._root / name, self._durable).result(_PATIENCE)
+        return SavedState(name, size or 0)
+
+    def discard(self, trial: Trial) -> None:
+        if os.path.isdir(trial.unmade_save_dir):
+            self._delete(os.path.basename(trial.unmade_save_dir))
+
+    def listen(self, event: Event) -> None:
+        if isinstance(event, EvaluationFinished):
+            evaluation = event.evaluation
+            self._doom(self._alive.pop(evaluation.trial_id, None))
+            if self._is_final_success(evaluation):
+                self._best = sorted([*self._best, evaluation], key=self._rank)
+                if len(self._best) > KEPT:
+                    self._doom(self._best.pop().state)
+            elif evaluation.state is not None:
+                self._alive[evaluation.trial_id] = evaluation.state
+        elif isinstance(event, TrialEliminated):
+            self._doom(self._alive.pop(event.evaluation.trial_id, None))
+        while self._doomed and (not self._durable or self._doomed[0][0] <= self._confirmations.settled):
+            self._delete(self._doomed.popleft()[1].folder)
+
+    def close(self, winner: Evaluation | None) -> Errand[None]:
+        """Delete what cancelled attempts left behind."""
+        needed = [winner and winner.state]
+        if self._durable:
+            needed += [*self._alive.values(), *(e.state for e in self._best), *(s for _, s in self._doomed)]
+        last = self._delete_all_but(needed)
+        self._thread.close()
+        return last
+
+    def _is_final_success(self, evaluation: Evaluation) -> bool:
+        is_final = evaluation.round == self._definition.plan.brackets[evaluation.bracket].s
+        return is_final and evaluation.score is not None
+
+    def _doom(self, state: SavedState | None) -> None:
+        if state is not None:
+            self._doomed.append((self._confirmations.count, state))
+
+    def _delete(self, folder: str) -> None:
+        self._last_deletion = self._thread.submit(shutil.rmtree, self._root / folder, True)
+
+    def _delete_all_but(self, needed: Iterable[SavedState | None]) -> Errand[None]:
+        return self._thread.submit(self._sweep_up, {state.folder for state in needed if state})
+
+    def _sweep_up(self, needed: set[str]) -> None:
+        with contextlib.suppress(OSError):
+            for name in os.listdir(self._root):
+                if name.startswith(self._prefix) and name not in needed:
+                    shutil.rmtree(self._root / name, ignore_errors=True)
+            self._root.rmdir()  # if it is empty
+
+
+def _size(folder: Path, sync: bool = False) -> int | None:
+    """The bytes in a folder, or None if it can't be read."""
+    try:
+        paths = list(folder.rglob("*"))
+        for path in (*paths, folder, folder.parent) if sync else ():
+            if path.is_file() or path.is_dir():  # opening a pipe would block
+                sync_path(path)
+        return sum(path.stat().st_size for path in paths if path.is_file()) if folder.is_dir() else None
+    except OSError:
+        return None

@@ -1,0 +1,169 @@
+"""A sweep: checks its definition, and connects a run to its listeners."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any
+
+from attrs import field, frozen
+
+from ._calls.examples import OverExamples
+from ._calls.task import Task
+from ._runner.listeners import Emit
+from ._runner.setup import Setup
+from ._scheduling.definition import define
+from ._values.checks import brief
+from ._values.errors import DefinitionError
+from ._values.limits import Limits
+from ._values.plan import Plan
+from ._values.result import Direction, Result
+from .executors._choose import choose_executor
+from .iteration import BaseIteration, SuccessiveHalving
+from .samplers._protocol import Sampler
+
+if TYPE_CHECKING:
+    from ._runner.entry import Events
+
+
+def _kept(configs: Iterable[Mapping[str, Any]]) -> Iterable[Mapping[str, Any]]:
+    return tuple(configs) if isinstance(configs, Iterator | list) else configs
+
+
+@frozen(eq=False, repr=False)
+class Sweep:
+    """An objective, a space and a plan. It is checked when made, and can be run any number of times.
+
+    Args:
+        objective: ``(config, budget)``, and ``trial`` if it names that parameter. Sync or async, a function or
+            a generator. It gives a number, or a dict with ``"score"`` and other metrics.
+        direction: ``"maximize"`` or ``"minimize"``.
+        sampler: one of ``halve.samplers``, or your own. The default learns from the results so far.
+        concurrency: the most calls of the objective at once.
+        lookahead: how many evaluations a learning sampler assumes to be in flight. It is derived from
+            ``concurrency``; pin it to get the same sweep at any concurrency.
+        checkpoint: a file to journal to, and to resume from if it exists.
+        executor: where to run the objective, if not on the caller's loop or in threads.
+        initial_configs: the configs of the first trials.
+        warm_start: an earlier result that the sampler learns from.
+        version: your label for the objective. A checkpoint of another version is refused.
+        progress: whether to show progress on stderr; by default, in terminals and notebooks.
+        iteration: the class from ``halve.iteration``, or your subclass, that decides promotions.
+    """
+
+    objective: Callable[..., Any] | OverExamples
+    space: Any
+    plan: Plan
+    direction: Direction = field(kw_only=True)
+    sampler: Sampler | None = field(default=None, kw_only=True)
+    seed: int = field(default=0, kw_only=True)
+    concurrency: int = field(default=1, kw_only=True)
+    lookahead: int | None = field(default=None, kw_only=True)
+    checkpoint: str | os.PathLike[str] | None = field(default=None, kw_only=True)
+    executor: Any = field(default=None, kw_only=True)
+    limits: Limits = field(default=Limits(), kw_only=True)
+    initial_configs: Iterable[Mapping[str, Any]] = field(default=(), kw_only=True, converter=_kept)
+    warm_start: Result | None = field(default=None, kw_only=True)
+    version: str | float | None = field(default=None, kw_only=True)
+    progress: bool | None = field(default=None, kw_only=True)
+    iteration: Callable[..., BaseIteration] = field(default=SuccessiveHalving, kw_only=True)
+    _setup: Setup = field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "_setup", _checked(self))
+
+    def __repr__(self) -> str:
+        # Not the space, whose constants may be long or secret.
+        objective = self._setup.task.function
+        name = getattr(objective, "__name__", type(objective).__name__)
+        return f"<Sweep to {self.direction} {name}: {self.plan.n_evaluations:,} evaluations>"
+
+    async def run(self) -> Result:
+        """Run the sweep, or resume it from its checkpoint.
+
+        Cancellation, Ctrl-C and SIGTERM stop the calls in flight and sync the checkpoint before they pass on.
+
+        Raises:
+            SweepAborted: going on would have wasted work. The sweep can be resumed.
+            CheckpointError: the checkpoint is damaged, in use, unwritable or from another sweep.
+        """
+        return await self._run(None)
+
+    def run_sync(self) -> Result:
+        """``run``, from code that is not async. It works inside a running loop too, which it blocks."""
+        from ._runner.entry import run_blocking
+
+        return run_blocking(self.run)
+
+    def events(self) -> AbstractAsyncContextManager["Events"]:
+        """The same run, watched: ``async with sweep.events() as events: async for event in events: ...``.
+
+        Leaving the block early stops the run, resumably.
+        """
+        from ._runner.entry import watch
+
+        return watch(self._run)
+
+    async def _run(self, watcher: Emit | None) -> Result:
+        from ._runner.run import run
+        from ._views.logs import log_listener
+        from ._views.progress import showing_progress
+
+        with showing_progress(self.progress) as progress:
+            listeners = [listener for listener in (watcher, log_listener(), progress) if listener is not None]
+            return await run(self._setup, listeners, yield_often=watcher is not None)
+
+
+def _checked(sweep: Sweep) -> Setup:
+    definition = define(
+        sweep.space,
+        sweep.plan,
+        direction=sweep.direction,
+        sampler=sweep.sampler,
+        seed=sweep.seed,
+        concurrency=sweep.concurrency,
+        lookahead=sweep.lookahead,
+        initial_configs=sweep.initial_configs,
+        warm_start=sweep.warm_start,
+        iteration=sweep.iteration,
+    )
+    task = Task.of(sweep.objective, definition.space)
+    _check_budgets(task, sweep.plan)
+    for name, kinds, wanted in (
+        ("limits", Limits, "a Limits(...)"),
+        ("progress", bool | None, "True, False or None"),
+        ("version", str | int | float | None, "a string or a number"),
+        ("checkpoint", str | os.PathLike | None, "a path"),
+    ):
+        if not isinstance(getattr(sweep, name), kinds):
+            raise DefinitionError(f"{name} must be {wanted}, not {brief(getattr(sweep, name))}")
+    checkpoint = fingerprint = None
+    if sweep.checkpoint is not None:
+        from ._journal.reader import locate
+        from ._journal.stored_space import store_space
+
+        checkpoint = locate(sweep.checkpoint)
+        store_space(definition.space)  # so that an object with no label is refused now
+        fingerprint = sweep.objective.fingerprint if isinstance(sweep.objective, OverExamples) else None
+    return Setup(
+        definition=definition,
+        lookahead_is_pinned=sweep.lookahead is not None,
+        version=sweep.version,
+        fingerprint=fingerprint,
+        task=task,
+        executor=choose_executor(sweep.executor, task, int(sweep.concurrency)),
+        concurrency=int(sweep.concurrency),
+        limits=sweep.limits,
+        checkpoint=checkpoint,
+    )
+
+
+def _check_budgets(task: Task, plan: Plan) -> None:
+    if task.examples is not None and plan.max_budget > len(task.examples):
+        raise DefinitionError(
+            f"the plan's top budget is {plan.max_budget:,} examples, but there are only {len(task.examples):,}"
+        )
+    if not (task.signature.wants("second") or task.signature.is_generator) and len(plan.budgets) > 1:
+        raise DefinitionError(
+            f"the plan has the budgets {brief(plan.budgets)}, but the objective takes none: "
+            "write (config, budget), yield a score after each unit of budget, or use Plan.flat"
+        )

@@ -1,0 +1,1 @@
+"""Listeners that show a run as it goes. They see only the public events."""

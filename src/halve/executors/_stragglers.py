@@ -1,0 +1,58 @@
+"""Threads can't be killed, so one that has timed out goes on counting toward the concurrency."""
+
+import warnings
+from typing import Any, TypeVar
+
+import anyio
+
+from ._thread import Errand
+
+T = TypeVar("T")
+
+_LEAST_GRACE = 3.0
+_BRIEF = 0.0002  # a call that is this quick returns sooner than the loop can be woken
+
+
+class Stragglers:
+    """A timed-out thread keeps its slot for one more timeout, 3 s at least. Then we warn, and go on."""
+
+    def __init__(self, concurrency: int) -> None:
+        self._free = concurrency
+        self._late: list[tuple[Errand[Any], float]] = []
+        self._quick = True
+
+    async def make_room(self) -> None:
+        """Take a slot, for an errand that is then given to ``wait``."""
+        if self._late:
+            still_late = [(errand, until) for errand, until in self._late if not errand.done]
+            self._free += len(self._late) - len(still_late)
+            self._late = still_late
+        if self._free:
+            self._free -= 1
+            return
+        errand, until = self._late.pop(0)
+        with anyio.move_on_at(until):
+            await errand.result()
+        if not errand.done:
+            warnings.warn(
+                "a timed-out objective is still running in its thread, which can't be killed, so more than "
+                "`concurrency` calls may now run at once; with executor=Processes() it would be stopped",
+                RuntimeWarning,
+                stacklevel=1,
+            )
+
+    async def wait(self, errand: Errand[T], timeout: float | None) -> T | None:
+        """The errand's value, or None if it timed out."""
+        started = anyio.current_time()
+        patience = _BRIEF if self._quick else 0.0
+        if timeout is None:
+            value = await errand.result(patience)
+        else:
+            with anyio.move_on_after(timeout) as scope:
+                value = await errand.result(patience)
+            if scope.cancelled_caught:
+                self._late.append((errand, anyio.current_time() + max(timeout, _LEAST_GRACE)))
+                return None
+        self._quick = anyio.current_time() - started < 5 * _BRIEF
+        self._free += 1
+        return value
