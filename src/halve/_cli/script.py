@@ -1,0 +1,134 @@
+"""Finds the ``Sweep`` in a user's file."""
+
+import contextlib
+import sys
+import types
+from collections.abc import Awaitable, Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .._sweep import Sweep
+from .._values.errors import HalveError
+from .._values.literals import SCRIPT_MODULE
+from .._values.result import Result
+from .errors import ScriptError
+
+# Stands in for `Sweep._run`, which every way of running a sweep goes through.
+Runner = Callable[[Sweep, Any], Awaitable[Result]]
+_RUN: Runner = Sweep._run
+
+
+class _Halt(BaseException):
+    """Ends the file early, past its own ``except Exception``."""
+
+
+class Script:
+    """``FILE`` or ``FILE:NAME``. The file may run its sweep at the top level, with no ``__main__`` guard."""
+
+    def __init__(self, target: str) -> None:
+        file, _, name = target.rpartition(":")
+        if not (file and name.isidentifier()) or Path(target).is_file():
+            file, name = target, ""
+        self._path, self._name = Path(file).expanduser(), name
+        self._module = types.ModuleType(SCRIPT_MODULE)
+        self._halted_by: Sweep | None = None
+        self._run_error: BaseException | None = None
+
+    def sweep(self) -> Sweep:
+        """The sweep, with nothing spent: the file is stopped at the first line that would run one."""
+
+        async def halt(sweep: Sweep, _: Any) -> Result:
+            self._halted_by = sweep
+            raise _Halt
+
+        self._execute(halt)
+        if self._halted_by is None:
+            return self._choose()
+        if not self._name:
+            return self._choose(running=self._halted_by)
+        if self._name not in vars(self._module):
+            raise HalveError(
+                f"{self._path} runs a sweep before it defines {self._name}; "
+                'move that call under if __name__ == "__main__":'
+            )
+        return self._choose()
+
+    def run(self, adjust: Callable[[Sweep], Sweep]) -> Result:
+        """Run ``adjust(sweep)`` once. If the file runs the sweep itself, that is the run."""
+        results: list[Result] = []
+
+        async def take_over(sweep: Sweep, watcher: Any) -> Result:
+            if self._name and vars(self._module).get(self._name) is not sweep:
+                return await _RUN(sweep, watcher)
+            _install(_RUN)
+            try:
+                results.append(await _RUN(adjust(self._choose(running=sweep)), watcher))
+            except HalveError as error:
+                self._run_error = error
+                raise
+            return results[0]
+
+        self._execute(take_over)
+        if self._run_error is not None:
+            raise self._run_error
+        return results[0] if results else adjust(self._choose()).run_sync()
+
+    def _execute(self, runner: Runner) -> None:
+        filename = str(self._path.absolute())
+        try:
+            source = self._path.read_bytes()  # `compile` deals with a BOM, CRLF and a declared encoding
+        except OSError as error:
+            raise HalveError(f"can't read {self._path}: {error.strerror}") from None
+        if source.lstrip().startswith(b"{") or b"\0" in source:
+            raise HalveError(f"{self._path} is not Python in UTF-8; give the file that defines the Sweep")
+        self._module.__file__ = filename
+        sys.modules[SCRIPT_MODULE] = self._module
+        sys.path.insert(0, str(self._path.resolve().parent))
+        sys.argv = [str(self._path)]
+        try:
+            with _running_with(runner):
+                exec(compile(source, filename, "exec", dont_inherit=True), vars(self._module))
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            if self._halted_by is not None or error is self._run_error:
+                return
+            if not isinstance(error, SystemExit):
+                raise ScriptError.of(error, filename) from None
+            if error.code:
+                raise
+
+    def _choose(self, running: Sweep | None = None) -> Sweep:
+        names = vars(self._module)
+        sweeps = {id(value): name for name, value in reversed(names.items()) if isinstance(value, Sweep)}
+        listed = ", ".join(sorted(sweeps.values()))
+        if self._name:
+            if isinstance(named := names.get(self._name), Sweep):
+                return named
+            raise HalveError(
+                f"{self._path} has no Sweep named {self._name}" + (listed and f"; it has {listed}")
+            )
+        if len(sweeps) > 1:
+            raise HalveError(
+                f"{self._path} has {len(sweeps)} sweeps ({listed}); "
+                f"name one, as in {self._path}:{min(sweeps.values())}"
+            )
+        found: Sweep | None = running or next((names[name] for name in sweeps.values()), None)
+        if found is None:
+            raise HalveError(
+                f"{self._path} has no Sweep; assign one at the top level: sweep = halve.Sweep(...)"
+            )
+        return found
+
+
+def _install(runner: Runner) -> None:
+    Sweep._run = runner  # type: ignore[method-assign, assignment]
+
+
+@contextlib.contextmanager
+def _running_with(runner: Runner) -> Iterator[None]:
+    _install(runner)
+    try:
+        yield
+    finally:
+        _install(_RUN)
