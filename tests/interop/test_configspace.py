@@ -171,6 +171,14 @@ def test_what_configspace_cannot_hold_is_refused_by_name(entry):
         to_configspace({"odd": entry})
 
 
+def test_nesting_that_configspace_would_take_hours_over_is_refused():
+    space = {"x": Float(0, 1)}
+    for level in range(30):
+        space = {f"b{level}": Branch({"on": space, "off": {}})}
+    with pytest.raises(UnsupportedSpace, match="12 levels"):
+        to_configspace(space)
+
+
 def test_configspace_is_imported_only_on_demand():
     code = (
         "import sys, halve, halve.interop;"

@@ -14,7 +14,7 @@ def is_configspace(space: object) -> bool:
     return isinstance(space, getattr(sys.modules.get("ConfigSpace"), "ConfigurationSpace", ()))
 
 
-def tree_of(source: Any, drop: Collection[str], max_depth: int, max_parameters: int) -> dict[str, Any]:
+def tree_of(source: Any, drop: Collection[str], max_parameters: int) -> dict[str, Any]:
     """The space that has exactly the source's configs, less the dropped parameters."""
     for clause in source.forbidden_clauses:
         names = dict.fromkeys(_forbidden_names(clause))
@@ -23,7 +23,7 @@ def tree_of(source: Any, drop: Collection[str], max_depth: int, max_parameters: 
                 f"{', '.join(names)}: a tree can't express the forbidden clause {clause}; "
                 "use a Branch that lists only the allowed values"
             )
-    return _Builder(source, drop, max_depth, max_parameters).subspace(None, {})
+    return _Builder(source, drop, max_parameters).subspace(None, {})
 
 
 def _forbidden_names(clause: Any) -> Iterator[str]:
@@ -49,7 +49,7 @@ def _options(parameter: Any) -> list[Any] | None:
 class _Builder:
     """Each parameter hangs from the deepest choice in its conditions, under the options that meet them."""
 
-    def __init__(self, source: Any, drop: Collection[str], max_depth: int, max_parameters: int) -> None:
+    def __init__(self, source: Any, drop: Collection[str], max_parameters: int) -> None:
         self._source, self._drop, self._max_parameters, self._count = source, drop, max_parameters, 0
         self._ancestors: dict[str, list[str]] = {}
         self._conditions: dict[str, list[Any]] = {}
@@ -57,8 +57,6 @@ class _Builder:
         for name in source:  # parents come first
             if name not in drop:
                 self._place(name)
-                if len(self._ancestors[name]) > max_depth:
-                    raise UnsupportedSpace(f"{name}: conditions are nested past the limit of {max_depth}")
 
     def subspace(self, parent: str | None, chosen: dict[str, Any]) -> dict[str, Any]:
         return {

@@ -27,7 +27,7 @@ def parse_space(space: Any) -> Space:
     if isinstance(space, Space):
         return space
     if is_configspace(space):
-        space = tree_of(space, (), MAX_DEPTH, MAX_PARAMETERS)
+        space = tree_of(space, (), MAX_PARAMETERS)
     if not isinstance(space, Mapping) or not space:
         raise SpaceError(f"a space must be a dict with at least one parameter, not {brief(space)}")
     parser = _Parser()
@@ -55,7 +55,7 @@ class _Parser:
             if not isinstance(name, str):
                 raise SpaceError(f"{prefix}{brief(name)}: a parameter's name must be a string")
             place = {"name": name, "path": prefix + name, "parent": parent, "option": option}
-            position, below = len(self.nodes), {}
+            position, below = len(self.nodes), dict[str, str]()
             for index, (key, branch) in self._add_node(entry, place).items():
                 below |= self.add(branch, f"{prefix}{name}[{brief(key)}].", position, index)
             for used, path in [(name, prefix + name), *below.items()]:

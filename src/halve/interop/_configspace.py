@@ -13,7 +13,9 @@ from .._values.errors import SpaceError, UnsupportedSpace
 from .._values.literals import identity
 from .._values.nodes import Categorical, Node, Numeric
 from .._values.space import Space
-from .._values.space_parser import MAX_DEPTH, MAX_PARAMETERS, parse_space
+from .._values.space_parser import MAX_PARAMETERS, parse_space
+
+_MAX_DEPTH = 12  # the time that ConfigSpace takes to build a space multiplies with each level
 
 
 def from_configspace(space: Any, drop: Iterable[str] = ()) -> dict[str, Any]:
@@ -28,7 +30,7 @@ def from_configspace(space: Any, drop: Iterable[str] = ()) -> dict[str, Any]:
     for name in dropped:
         if name not in space:
             raise SpaceError(f"{name}: it is in drop, but the space has only {brief(list(space))}")
-    return tree_of(space, dropped, MAX_DEPTH, MAX_PARAMETERS)
+    return tree_of(space, dropped, MAX_PARAMETERS)
 
 
 def to_configspace(space: Any, name: str = "halve", seed: int | None = None) -> tuple[Any, dict[str, str]]:
@@ -44,7 +46,7 @@ def to_configspace(space: Any, name: str = "halve", seed: int | None = None) -> 
 
     exporter = _Exporter(parse_space(space), ConfigSpace)
     for position in exporter.space.children[-1, 0]:
-        exporter.add(position, "")
+        exporter.add(position, "", depth=0)
     exported = ConfigSpace.ConfigurationSpace(name=name, seed=seed)
     exported.add(exporter.parts)
     return exported, exporter.names
@@ -58,9 +60,13 @@ class _Exporter:
         self._reserved = {node.name for node in space.nodes}
         self._shapes = _shapes(space)
 
-    def add(self, position: int, prefix: str) -> Any:
+    def add(self, position: int, prefix: str, depth: int) -> Any:
         """Add a parameter with all below it. One that is the same in several branches is added once."""
         node = self.space.nodes[position]
+        if depth > _MAX_DEPTH:
+            raise UnsupportedSpace(
+                f"{node.path}: the limit for ConfigSpace is {_MAX_DEPTH} levels of branches"
+            )
         parameter = self._parameter(node, self._unique(node.name, prefix))
         self.parts.append(parameter)
         same: dict[int, list[tuple[int, Any]]] = {}
@@ -68,7 +74,7 @@ class _Exporter:
             for child in self.space.children.get((position, option), ()):
                 same.setdefault(self._shapes[child], []).append((child, value))
         for (first, value), *others in same.values():
-            child = self.add(first, f"{parameter.name}:{value}:")
+            child = self.add(first, f"{parameter.name}:{value}:", depth + 1)
             if others:
                 self.parts.append(
                     self._library.InCondition(child, parameter, [value, *(v for _, v in others)])
