@@ -1,3 +1,5 @@
 """Where the objective runs. The same sweep gives the same history on each executor."""
 
-__all__: list[str] = []
+from ._processes import Processes
+
+__all__ = ["Processes"]

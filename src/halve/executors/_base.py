@@ -4,7 +4,8 @@ import abc
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from .._calls.reply import Reply
+from .._calls.faults import Fault
+from .._calls.reply import Reply, failed
 from .._calls.task import Call, Task
 
 
@@ -28,3 +29,8 @@ class Executor(abc.ABC):
     @abc.abstractmethod
     def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
         """Workers for one run. Leaving, even when cancelled, stops them promptly."""
+
+
+def unworkable(reason: str) -> Reply:
+    """The executor itself has failed. That aborts the sweep, and counts against no config."""
+    return failed(reason)._replace(fault=Fault(reason, retry=False))

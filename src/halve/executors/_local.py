@@ -1,14 +1,12 @@
 """The default executor: coroutines on the caller's loop, plain functions in threads."""
 
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
-
-import anyio
 
 from .._calls.reply import Reply, timed_out
 from .._calls.task import Call, Task, finish
 from ._base import Executor, Workers
+from ._perform import finish_within
 from ._stragglers import Stragglers
 from ._thread import Thread
 
@@ -34,7 +32,7 @@ class _OnLoop:
         started = self._task.start(call)
         if isinstance(started, Reply):
             return started
-        return await (finish(started) if timeout is None else _finish_within(started, timeout))
+        return await (finish(started) if timeout is None else finish_within(started, timeout))
 
 
 class _InThreads:
@@ -56,14 +54,8 @@ class _InThreads:
         if started is None:
             return timed_out(timeout)
         # A lambda around a coroutine function looks like a plain function until it is called.
-        return started if isinstance(started, Reply) else await _finish_within(started, timeout)
+        return started if isinstance(started, Reply) else await finish_within(started, timeout)
 
     def close(self) -> None:
         for thread in self._idle:
             thread.close()
-
-
-async def _finish_within(awaitable: Awaitable[Any], timeout: float | None) -> Reply:
-    with anyio.move_on_after(timeout):
-        return await finish(awaitable)
-    return timed_out(timeout)

@@ -13,9 +13,21 @@ _LEAST_GRACE = 3.0
 _BRIEF = 0.0002  # a call that is this quick returns sooner than the loop can be woken
 
 
-class Stragglers:
-    """A timed-out thread keeps its slot for one more timeout, 3 s at least. Then we warn, and go on."""
+def grace_after(timeout: float) -> float:
+    """How much longer a timed-out thread keeps its slot. Then we warn, and go on."""
+    return max(timeout, _LEAST_GRACE)
 
+
+def warn_of_straggler() -> None:
+    warnings.warn(
+        "a timed-out objective is still running in its thread, which can't be killed, so more than "
+        "`concurrency` calls may now run at once; with executor=Processes() it would be stopped",
+        RuntimeWarning,
+        stacklevel=1,
+    )
+
+
+class Stragglers:
     def __init__(self, concurrency: int) -> None:
         self._free = concurrency
         self._late: list[tuple[Errand[Any], float]] = []
@@ -34,12 +46,7 @@ class Stragglers:
         with anyio.move_on_at(until):
             await errand.result()
         if not errand.done:
-            warnings.warn(
-                "a timed-out objective is still running in its thread, which can't be killed, so more than "
-                "`concurrency` calls may now run at once; with executor=Processes() it would be stopped",
-                RuntimeWarning,
-                stacklevel=1,
-            )
+            warn_of_straggler()
 
     async def wait(self, errand: Errand[T], timeout: float | None) -> T | None:
         """The errand's value, or None if it timed out."""
@@ -51,7 +58,7 @@ class Stragglers:
             with anyio.move_on_after(timeout) as scope:
                 value = await errand.result(patience)
             if scope.cancelled_caught:
-                self._late.append((errand, anyio.current_time() + max(timeout, _LEAST_GRACE)))
+                self._late.append((errand, anyio.current_time() + grace_after(timeout)))
                 return None
         self._quick = anyio.current_time() - started < 5 * _BRIEF
         self._free += 1

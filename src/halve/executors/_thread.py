@@ -43,6 +43,15 @@ class Errand(Generic[T]):
             with contextlib.suppress(anyio.RunFinishedError):
                 token.try_run_sync_soon(event.set)
 
+    def join(self, timeout: float) -> bool:
+        """Wait in a thread that has no event loop. Tells whether it is done."""
+        return self.done or self._busy.acquire(timeout=min(timeout, threading.TIMEOUT_MAX))
+
+    def value(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
     async def result(self, patience: float = 0.0) -> T:
         """Wait for it, in one task at a time.
 
@@ -59,9 +68,7 @@ class Errand(Generic[T]):
             self._waker = anyio.lowlevel.current_token(), event
             if not self.done:  # it may have finished before it could see the waker
                 await event.wait()
-        if self._error is not None:
-            raise self._error
-        return self._value
+        return self.value()
 
 
 class Thread:

@@ -1,0 +1,62 @@
+"""Worker processes on this machine."""
+
+import sys
+from collections.abc import Iterable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+from attrs import field, frozen
+
+from .._calls.task import Task
+from .._values.checks import brief, whole_number
+from .._values.errors import DefinitionError
+from ._base import Executor, Workers
+from ._environment import devices, environments
+
+
+def _gpus(given: Iterable[int | str] | None) -> tuple[int | str, ...] | None:
+    if given is None:
+        return None
+    gpus = () if isinstance(given, str | bytes) or not isinstance(given, Iterable) else tuple(given)
+    if not gpus:
+        raise DefinitionError(f"gpus must list at least one GPU, as in [0, 1], not {brief(given)}")
+    return tuple(map(_gpu, gpus))
+
+
+def _gpu(gpu: Any) -> int | str:
+    if isinstance(gpu, str) and gpu.startswith(("GPU-", "MIG-")) and gpu.isprintable():
+        return gpu
+    number = int(gpu) if isinstance(gpu, str) and gpu.isdecimal() else gpu
+    return whole_number("a GPU that is not a UUID", number, minimum=0)
+
+
+@frozen(kw_only=True)
+class Processes(Executor):
+    """Runs the objective in ``concurrency`` worker processes, which are reused from call to call.
+
+    A timeout, a crash or Ctrl-C ends only the worker concerned, with any processes that it started.
+
+    Args:
+        gpus: one for each worker, which sees only that one. Numbers count among the GPUs that this process
+            sees; UUIDs are taken as they are. List a GPU twice to put two workers on it.
+    """
+
+    gpus: tuple[int | str, ...] | None = field(default=None, converter=_gpus)
+
+    def check(self, task: Task, concurrency: int) -> None:
+        from ._parcel import check_packable
+
+        if sys.platform == "win32":
+            raise DefinitionError("Processes() needs a Unix; on Windows, pass a ProcessPoolExecutor")
+        if self.gpus is not None and len(devices(self.gpus)) < concurrency:
+            raise DefinitionError(
+                f"concurrency is {concurrency}, but gpus lists only {len(self.gpus)}: lower it, "
+                "or list a GPU once for each worker that shares it, as in gpus=[0, 0, 1, 1]"
+            )
+        check_packable(task)
+
+    def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
+        from ._crew import crew
+        from ._parcel import pack
+
+        return crew(pack(task), environments(concurrency, self.gpus))
