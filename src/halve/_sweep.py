@@ -34,8 +34,8 @@ class Sweep:
     """An objective, a space and a plan. It is checked when made, and can be run any number of times.
 
     Args:
-        objective: ``(config, budget)``, and ``trial`` if it names that parameter. Sync or async, a function or
-            a generator. It gives a number, or a dict with ``"score"`` and other metrics.
+        objective: ``(config, budget)``, and ``trial`` if it names that parameter. Sync or async, a function
+            or a generator. It gives a number, or a dict with ``"score"`` and other metrics.
         direction: ``"maximize"`` or ``"minimize"``.
         sampler: one of ``halve.samplers``, or your own. The default learns from the results so far.
         concurrency: the most calls of the objective at once.
@@ -160,7 +160,7 @@ def _checked(sweep: Sweep) -> Setup:
 def _check_budgets(task: Task, plan: Plan) -> None:
     if task.examples is not None and plan.max_budget > len(task.examples):
         raise DefinitionError(
-            f"the plan's top budget is {plan.max_budget:,} examples, but there are only {len(task.examples):,}"
+            f"the top budget is {plan.max_budget:,}, but there are only {len(task.examples):,} examples"
         )
     if not (task.signature.wants("second") or task.signature.is_generator) and len(plan.budgets) > 1:
         raise DefinitionError(

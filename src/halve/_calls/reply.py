@@ -74,6 +74,8 @@ def _release_locals(error: BaseException) -> None:
         if id(link := pending.pop()) not in seen:
             seen.add(id(link))
             traceback.clear_frames(link.__traceback__)
+            for frame, _ in traceback.walk_tb(link.__traceback__):
+                frame.f_locals  # noqa: B018  # before Python 3.13, this drops an earlier snapshot of them
             if isinstance(link, AttributeError):
                 link.obj = None
             members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()

@@ -46,7 +46,8 @@ class Header(msgspec.Struct, kw_only=True):
 def describe(definition: Definition, version: Any, examples: str | None, sweep_id: str) -> Header:
     """Raises a ``SpaceError`` if the space holds something that can't be stored."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
-    sampler, iteration = definition.sampler, definition.iteration
+    sampler = definition.sampler
+    iteration: Any = definition.iteration
     return Header(
         id=sweep_id,
         direction=definition.direction,
@@ -105,7 +106,7 @@ def _named(kind: type, options: dict[str, Any]) -> dict[str, Any]:
 
 def _options(sampler: Any) -> dict[str, Any]:
     """The fields of an attrs class or dataclass, if it is hashable: other fields may be working state."""
-    if type(sampler).__hash__ in (None, object.__hash__):
+    if getattr(type(sampler), "__hash__", None) in (None, object.__hash__):
         return {}
     if dataclasses.is_dataclass(sampler):
         return {field.name: getattr(sampler, field.name) for field in dataclasses.fields(sampler)}

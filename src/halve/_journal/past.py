@@ -107,6 +107,8 @@ class Past:
             self._round = bracket, round_, slots, budget
         if slot not in slots or line.budget != budget or line.trial > slot:
             raise ValueError("the result has no place in the plan")
+        if line.after > self.confirmations.count:
+            raise ValueError("a result that came before it is missing")
         if slot in self.evaluations:
             raise ValueError(f"slot {slot} already has a result")
         if (line.score is None) == (line.error is None):

@@ -1,1 +1,1 @@
-"""The only owner of tasks and clocks: limits, retries, trial state and the workers that call the objective."""
+"""The only owner of tasks and clocks: limits, retries, trial state and the workers."""

@@ -1,7 +1,8 @@
 """The ways into a run from other code: as a stream of events, and from code that is not async."""
 
+import concurrent.futures
 import contextlib
-import threading
+import signal
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Self
@@ -14,6 +15,7 @@ from .._values.result import Result
 from ..events import Event, SweepFinished
 from .listeners import Emit
 from .run import unwrapped
+from .signals import handling_signals
 
 
 class Events:
@@ -101,11 +103,18 @@ def run_blocking(run: Callable[[], Awaitable[Result]]) -> Result:
 
 
 def _run_beside_loop(run: Callable[[], Awaitable[Result]]) -> Result:
-    """This thread's loop is busy (a notebook's always is), so the sweep gets a thread and a loop of its own."""
-    with anyio.from_thread.start_blocking_portal() as portal:
-        future, done = portal.start_task_soon(run), threading.Event()
-        future.add_done_callback(lambda _: done.set())
-        # On an interrupt, leaving the portal cancels the run and waits for its clean-up.
-        while not done.wait(0.1):
-            pass
+    """This thread's loop is busy, as a notebook's is, so the sweep gets a thread and a loop of its own."""
+    received: list[int] = []
+    with (
+        handling_signals(lambda number, _: received.append(number)),
+        anyio.from_thread.start_blocking_portal() as portal,
+    ):
+        future = portal.start_task_soon(run)
+        while not (received or future.done()):
+            concurrent.futures.wait([future], timeout=0.05)
+        future.cancel()  # leaving the portal waits for the run's clean-up
+    if received:
+        if received[0] != signal.SIGINT:
+            signal.raise_signal(received[0])
+        raise KeyboardInterrupt
     return future.result()

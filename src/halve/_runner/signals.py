@@ -3,7 +3,7 @@
 import contextlib
 import signal
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from types import CodeType, FrameType
 from typing import Any
 
@@ -19,25 +19,34 @@ class Unblock(BaseException):
 
 @contextlib.asynccontextmanager
 async def stopping_on_signals(stop: Callable[[], None], callers: set[CodeType]) -> AsyncIterator[None]:
-    """Handlers that the application has set are left alone. ``callers`` is our code that runs the objective."""
+    """``callers`` is our code that runs the objective."""
     watch = _Watch(stop, callers)
-    is_main = threading.current_thread() is threading.main_thread()
-    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
-    taken = {number: handler for number, handler in earlier.items() if _is_default(handler)}
-    for number in taken:
-        signal.signal(number, watch.handle)
     try:
-        yield
+        with handling_signals(watch.handle):
+            yield
     finally:
         watch.heard.set()
-        for number, handler in taken.items():
-            if signal.getsignal(number) == watch.handle:
-                signal.signal(number, handler)
         if watch.received is not None:
             signal.raise_signal(watch.received)
     if watch.received is not None:
         await anyio.sleep(0.1)  # asyncio and trio pass Ctrl-C on by cancelling their main task
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Takes over SIGINT and SIGTERM, in the main thread, unless the application has handlers of its own."""
+    is_main = threading.current_thread() is threading.main_thread()
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    taken = {number: handler for number, handler in earlier.items() if _is_default(handler)}
+    for number in taken:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number, handler in taken.items():
+            if signal.getsignal(number) == handle:
+                signal.signal(number, handler)
 
 
 def _is_default(handler: Any) -> bool:

@@ -28,7 +28,7 @@ class Confirmations:
         return self._doubts[0].position if self._doubts else self.count
 
     def add(self, slot: int, after: int, failed: bool, cached: bool) -> None:
-        """``after`` is what ``count`` was when it started. A ``cached`` success made no call, and proves nothing."""
+        """``after`` is what ``count`` was at its start. A ``cached`` success proves nothing."""
         doubts = self._doubts
         if failed or (cached and doubts):
             doubts.append(_Doubt(self.count, slot, after, failed))

@@ -124,8 +124,8 @@ class Core:
                 jobs += self._settle(bracket, recorded)
             else:
                 raise CheckpointError(
-                    f"the checkpoint has trial {recorded.trial_id} in round {job.round} of bracket {job.bracket}, "
-                    f"where its earlier results put trial {job.trial_id}"
+                    f"the checkpoint is damaged: its result for round {job.round} of bracket {job.bracket} "
+                    f"(trial {recorded.trial_id}) does not follow from the results before it"
                 )
 
     def _settle(self, bracket: OpenBracket, evaluation: Evaluation) -> list[Job]:

@@ -20,7 +20,7 @@ from .definition import define
 class Scheduler:
     """A sweep's decisions, without I/O. The arguments, and the history, are those of ``Sweep``.
 
-    ``concurrency`` is the number of jobs that you mean to run at once. It only sets the default ``lookahead``.
+    ``concurrency``, the number of jobs that you will run at once, only sets the default ``lookahead``.
     """
 
     def __init__(

@@ -1,12 +1,16 @@
 """What an objective returned, checked and made plain."""
 
 import math
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from .checks import brief
 from .errors import DefinitionError
 from .literals import NotLiteral, from_json, to_json
+
+_PLAIN: dict[type, type] = {Mapping: dict, list: list, tuple: tuple, int: int, float: float}
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 class Outcome(NamedTuple):
@@ -68,8 +72,7 @@ def _metric(name: Any, value: Any) -> Any:
 def _as_literal(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
-    for kind in (Mapping, list, tuple, int, float):
+    for kind, plain in _PLAIN.items():
         if isinstance(value, kind):
-            return dict(value) if kind is Mapping else kind(value)  # type: ignore[call-arg]
-    has_text = type(value).__str__ is not object.__str__ or type(value).__repr__ is not object.__repr__
-    return str(value)[:1000] if has_text else f"<{type(value).__name__}>"
+            return plain(value)
+    return _ADDRESS.sub("", str(value)[:1000])  # an address would differ from run to run

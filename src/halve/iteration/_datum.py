@@ -88,7 +88,7 @@ class Datum:
     ) -> None:
         self.config, self.config_info, self.status, self.budget = config, config_info, status, budget
         self.loss = math.nan  # the latest
-        # Most sweeps never read the tables, which would double a trial's memory, so they are filled on demand.
+        # The tables would double a trial's memory, and are seldom read, so they are filled on demand.
         given = results or time_stamps or exceptions
         self._tables = (results or {}, time_stamps or {}, exceptions or {}) if given else None
         self._unfiled: tuple[EvaluationRun, ...] = ()
