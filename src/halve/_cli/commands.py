@@ -38,3 +38,55 @@ def run(
     from .running import run_file
 
     return run_file(file, log_json, checkpoint=checkpoint, concurrency=concurrency, seed=seed)
+
+
+@app.command(sort_key=0)
+def plan(file: str, /) -> None:
+    """Show a sweep's brackets and total budget, spending nothing.
+
+    Args:
+        file: The Python file that defines the sweep, or FILE:NAME if it has several.
+    """
+    from .running import plan_file
+
+    plan_file(file)
+
+
+@app.command(sort_key=2)
+def status(checkpoint: Path, /, *, watch: bool = False, json: bool = False) -> None:
+    """Show a sweep's state, leaders and failures, even as it runs.
+
+    Args:
+        checkpoint: A checkpoint, or a folder of HpBandSter logs.
+        watch: Keep it up to date until the sweep stops.
+        json: Print one line of JSON; with --watch, one for each change.
+    """
+    from . import reading
+
+    reading.status(checkpoint, watch, json)
+
+
+@app.command(sort_key=3)
+def export(checkpoint: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:
+    """Write every evaluation to a CSV or JSON file.
+
+    Args:
+        checkpoint: A checkpoint, or a folder of HpBandSter logs.
+        output: The file to write, ending in .csv or .json.
+    """
+    from . import reading
+
+    reading.export(checkpoint, output)
+
+
+@app.command(sort_key=4)
+def report(checkpoint: Path, /, *, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> None:
+    """Write a report, as one HTML file that works offline.
+
+    Args:
+        checkpoint: A checkpoint, or a folder of HpBandSter logs.
+        output: The file to write. By default, the checkpoint's name with .html, in this folder.
+    """
+    from . import reading
+
+    reading.report(checkpoint, output)

@@ -1,4 +1,4 @@
-"""``halve run``."""
+"""The commands that take a Python file: ``run`` and ``plan``."""
 
 import sys
 from pathlib import Path
@@ -10,6 +10,16 @@ from .._sweep import Sweep
 from .._values.errors import HalveError
 from .errors import ScriptError, explain
 from .script import Script
+from .summary import findings, show, stdout
+
+
+def plan_file(target: str) -> None:
+    sweep = Script(target).sweep()
+    task = sweep._setup.task
+    incremental = task.signature.is_generator or task.examples is not None
+    print(sweep.plan._table(incremental).text())
+    if incremental and any(bracket.s for bracket in sweep.plan.brackets):
+        print("A promoted trial pays only for the added budget.")
 
 
 def run_file(target: str, log_json: bool, **options: Any) -> int:
@@ -29,7 +39,8 @@ def run_file(target: str, log_json: bool, **options: Any) -> int:
             raise
         _log_as_json().error("error", error=explain(error).removeprefix("halve: "))
         return 1
-    print(result)
+    console, width = stdout()
+    show(console, list(findings(result, width, leaders=5)))
     return 0
 
 

@@ -11,6 +11,7 @@ from .checks import brief, whole_number
 from .errors import DefinitionError
 from .schedules import Bracket, Round, hyperband_brackets, successive_halving_schedule
 from .tables import Table
+from .text import counted
 
 MAX_EVALUATIONS = 20_000_000
 MAX_BRACKETS = 1_000_000
@@ -123,24 +124,44 @@ class Plan:
     def _repr_html_(self) -> str:
         return self._table().html()
 
-    def _table(self) -> Table:
+    def _table(self, incremental: bool = False) -> Table:
         rows, first = [], 0
-        for bracket, equal in groupby(self.brackets):
+        cycle = _cycle(self.brackets)
+        for bracket, equal in groupby(cycle):
             count = sum(1 for _ in equal)
             rows.append(
                 (
                     f"{first}-{first + count - 1}" if count > 1 else str(first),
                     " > ".join(f"{n}@{budget}" for n, budget in bracket.rounds),
                     f"{count * bracket.n_evaluations:,}",
-                    f"{count * bracket.total_budget():,}",
+                    f"{count * bracket.total_budget(incremental):,}",
                 )
             )
             first += count
-        total, incremental = self.total_budget(), self.total_budget(incremental=True)
-        title = f"Plan: {self.n_trials:,} trials, {self.n_evaluations:,} evaluations, total budget {total:,}"
-        if incremental != total:
-            title += f" ({incremental:,} if trials continue)"
+        if repeats := len(self.brackets) // len(cycle) - 1:
+            once = Plan(cycle)
+            rows.append(
+                (
+                    f"{first}-{len(self.brackets) - 1}",
+                    f"the above, {counted(repeats, 'more time')}",
+                    f"{repeats * once.n_evaluations:,}",
+                    f"{repeats * once.total_budget(incremental):,}",
+                )
+            )
+        total, continued = self.total_budget(incremental), self.total_budget(incremental=True)
+        size = f"{counted(self.n_trials, 'trial')}, {counted(self.n_evaluations, 'evaluation')}"
+        title = f"Plan: {size}, total budget {total:,}"
+        if continued != total:
+            title += f" ({continued:,} if trials continue)"
         return Table(title, ("bracket", "rounds (configs@budget)", "evaluations", "budget"), rows, "<<>>")
+
+
+def _cycle(brackets: tuple[Bracket, ...]) -> tuple[Bracket, ...]:
+    """The ``plan`` of a ``plan * n``, if it is short and its brackets differ; otherwise all the brackets."""
+    for length in range(1, min(len(brackets) // 2, 64) + 1):
+        if len(brackets) % length == 0 and brackets[length:] == brackets[:-length]:
+            return brackets[:length] if length > 1 else brackets
+    return brackets
 
 
 def continuation(recorded: Plan, wanted: Plan) -> Plan | None:

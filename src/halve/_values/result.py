@@ -13,9 +13,11 @@ from .checks import brief
 from .comparison import Comparison, paired
 from .errors import DefinitionError
 from .evaluation import Evaluation
+from .nodes import Numeric
 from .plan import Plan
 from .space import Point, Space
 from .tables import Table
+from .text import counted, number, settings
 
 if TYPE_CHECKING:
     import pandas
@@ -164,27 +166,44 @@ class Result:
         return [evaluation for evaluation in self.evaluations if evaluation.score is not None]
 
     def _table(self) -> Table:
-        state = (
-            "finished"
-            if self.finished
-            else f"stopped ({self.stop_reason})"
-            if self.stop_reason
-            else "running"
-        )
-        failed = len(self.evaluations) - len(self._successes())
-        title = (
-            f"Result: {state}, {len(self.evaluations):,} evaluations ({failed:,} failed), {self.direction}"
-        )
-        if self.cost:
-            title += f", cost {self.cost:,.6g}"
-        rows = [
-            (str(e.trial_id), f"{e.budget:g}", f"{e.score:.6g}", ", ".join(map(_setting, e.labels.items())))
-            for e in self.leaderboard(5)
-        ]
-        return Table(title, ("trial", "budget", "score", "config"), rows, ">>><")
+        title = f"Result ({self.direction}): {state_text(self)}, {size_text(self)}"
+        return leaders_table(self.leaderboard(5))._replace(title=title)
 
 
-def _setting(item: tuple[str, Any]) -> str:
-    name, value = item
-    shown = format(value, ".4g") if isinstance(value, float) else brief(value)
-    return f"{name if name.isprintable() else repr(name)}={shown}"
+def state_text(result: Result) -> str:
+    if result.finished:
+        return "finished"
+    return f"stopped ({result.stop_reason})" if result.stop_reason else "running"
+
+
+def size_text(result: Result) -> str:
+    """Such as "40 of 78 evaluations (2 failed), cost 1.25"."""
+    done = len(result.evaluations)
+    planned = result.plan.n_evaluations if result.plan else done
+    text = f"{done:,} of " * (done != planned) + counted(planned, "evaluation")
+    if failed := done - len(result._successes()):
+        text += f" ({failed:,} failed)"
+    return f"{text}, cost {number(result.cost, 4)}" if result.cost else text
+
+
+def score_text(evaluation: Evaluation) -> str:
+    """The score, with its standard error if it has one."""
+    if evaluation.score is None:
+        return "failed"
+    error = "" if evaluation.stderr is None else f" ± {number(evaluation.stderr, 2)}"
+    return number(evaluation.score) + error
+
+
+def config_text(evaluation: Evaluation, width: int = 40) -> str:
+    """The config on one line, without its constants, which are the same in every trial and may be secret."""
+    config = {
+        node.name: value if isinstance(node, Numeric) else node.shown[value]
+        for node, value in zip(evaluation.space.nodes, evaluation.point, strict=True)
+        if value is not None and (isinstance(node, Numeric) or len(node.values) > 1)
+    }
+    return settings(config, width)
+
+
+def leaders_table(leaders: list[Evaluation]) -> Table:
+    rows = [(str(e.trial_id), number(e.budget), score_text(e), config_text(e)) for e in leaders]
+    return Table("Leaderboard", ("trial", "budget", "score", "config"), rows, ">><<")

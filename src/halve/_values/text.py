@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 from .checks import brief
@@ -36,13 +38,12 @@ def _cells(character: str) -> int:
 def clip(text: str, width: int) -> str:
     """``printable(text)``, cut to ``width`` columns."""
     text = printable(text[: 4 * width + 1])
-    if cells(text) <= width:
-        return text
-    used = 3
-    for end, character in enumerate(text):
-        if (used := used + _cells(character)) > width:
-            return text[:end] + "..."
-    return text
+    return text if cells(text) <= width else text[: _fitting(text, width - 3)] + "..."
+
+
+def _fitting(text: str, width: int) -> int:
+    """How many characters fit in ``width`` columns."""
+    return bisect_right(list(accumulate(map(_cells, text))), width)
 
 
 def number(value: float, digits: int = 6) -> str:
@@ -67,7 +68,13 @@ def value_text(value: Any, digits: int = 4) -> str:
 
 def settings(config: Mapping[str, Any], width: int = 40) -> str:
     """``name=value, ...`` on one line, with no value wider than ``width``."""
-    return ", ".join(f"{clip(name, 40)}={clip(value_text(value), width)}" for name, value in config.items())
+    return ", ".join(f"{clip(name, 40)}={_setting(value, width)}" for name, value in config.items())
+
+
+def _setting(value: Any, width: int) -> str:
+    text = clip(value_text(value), width)
+    is_word = text.isidentifier() and text not in ("None", "True", "False")
+    return f"'{text}'" if isinstance(value, str) and not is_word else text
 
 
 def span(seconds: float) -> str:
@@ -81,3 +88,14 @@ def span(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes % 60:02}m"
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def wrap(text: str, width: int, most: int) -> list[str]:
+    """At most ``most`` printable lines of ``width`` columns, broken after commas or at spaces if possible."""
+    rest, lines = printable(text[: 4 * width * most + 1]), list[str]()
+    while len(lines) < most - 1 and cells(rest) > width:
+        fits = _fitting(rest, width) or 1
+        end = rest.rfind(", ", fits // 2, fits) + 1 or max(rest.rfind(" ", fits // 2, fits + 1), 0) or fits
+        lines.append(rest[:end])
+        rest = rest[end:].lstrip(" ")
+    return [*lines, clip(rest, width)]

@@ -1,0 +1,62 @@
+"""``halve export``: a row for each evaluation."""
+
+import csv
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TextIO
+
+from .._values.errors import HalveError
+from .._values.evaluation import Evaluation
+from .._values.plain_json import dumps
+from .._values.result import Result
+from .._values.text import printable
+
+_FIELDS = (
+    "trial_id",
+    "bracket",
+    "round",
+    "budget",
+    "score",
+    "stderr",
+    "error",
+    "started",
+    "finished",
+    "duration",
+)
+_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
+    fields = {name: getattr(evaluation, name) for name in _FIELDS}
+    return fields | {"config": evaluation.labels, "metrics": evaluation.metrics}
+
+
+def writer_for(output: Path) -> Callable[[Result, TextIO], None]:
+    writers = {".csv": _write_csv, ".json": _write_json}
+    if output.suffix.lower() not in writers:
+        raise HalveError(f"can't write {output}: the output must end in .csv or .json")
+    return writers[output.suffix.lower()]
+
+
+def _write_json(result: Result, file: TextIO) -> None:
+    file.write("[")
+    for number, evaluation in enumerate(result.evaluations):
+        file.write((",\n" if number else "\n") + dumps(evaluation_json(evaluation)))
+    file.write("\n]\n")
+
+
+def _write_csv(result: Result, file: TextIO) -> None:
+    columns = result.to_columns()
+    writer = csv.writer(file)
+    writer.writerow(map(_cell, columns))
+    writer.writerows(zip(*(map(_cell, column) for column in columns.values()), strict=True))
+
+
+def _cell(value: Any) -> Any:
+    if value is None or type(value) in (float, bool) or (type(value) is int and value.bit_length() < 2000):
+        return value
+    text = value if isinstance(value, str) else dumps(value)
+    text = _CONTROL.sub(lambda found: printable(found[0]), text)
+    return f"'{text}" if _FORMULA.match(text) else text  # a spreadsheet would run it

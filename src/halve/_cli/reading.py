@@ -1,0 +1,90 @@
+"""The commands that read a sweep's record: ``status``, ``export`` and ``report``."""
+
+import gc
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._journal.reader import load
+from .._values.errors import HalveError
+from .._values.plain_json import dumps
+from .._values.result import Result, size_text
+from .._values.text import counted, printable
+from .._views.output import replacing
+from .export import writer_for
+
+_WATCH_GAP = 1.0
+_LEADERS = 10
+
+
+def read(source: Path) -> Result:
+    gc.set_threshold(1_000_000)  # on a large file, the collector's usual passes double the time
+    if source.expanduser().is_dir():
+        from ..interop import read_hpbandster
+
+        return read_hpbandster(source.expanduser())
+    return load(source)
+
+
+def status(source: Path, watch: bool, as_json: bool) -> None:
+    from rich.live import Live
+    from rich.text import Text
+
+    from .summary import findings, headline, show, status_json, stdout
+
+    def lines(result: Result) -> list[Text]:
+        width = stdout()[1]
+        return [*headline(str(source), result, width), *findings(result, width, _LEADERS)]
+
+    console, shown = stdout()[0], None
+    results = _watch(source) if watch else iter([read(source)])
+    if watch and console.is_terminal and not as_json:
+        result = next(results)
+        with Live(
+            Text("\n").join(lines(result)), console=console, auto_refresh=False, transient=True
+        ) as live:
+            for result in results:
+                live.update(Text("\n").join(lines(result)), refresh=True)
+        results = iter([result])
+    for result in results:
+        if (state := (len(result.evaluations), result.running, result.cost)) == shown:
+            continue
+        if as_json:
+            print(dumps(status_json(result, _LEADERS)), flush=True)
+        elif watch and result.running:
+            print(f"running: {size_text(result)}", flush=True)
+        else:
+            show(console, lines(result))
+        shown = state
+
+
+def _watch(source: Path) -> Iterator[Result]:
+    """The result, again and again until its writer has gone. Reading takes at most a fifth of the time."""
+    while True:
+        started = time.monotonic()
+        yield (result := read(source))
+        if not result.running:
+            return
+        gc.collect()
+        time.sleep(max(_WATCH_GAP, 4 * (time.monotonic() - started)))
+
+
+def export(source: Path, output: Path) -> None:
+    write = writer_for(output)
+    result = read(source)
+    with replacing(output) as file:
+        write(result, file)
+    print(f"Wrote {counted(len(result.evaluations), 'evaluation')} to {printable(str(output))}")
+
+
+def report(source: Path, output: Path | None) -> None:
+    from ..report import write
+    from ..report._plotly import require_plotly
+
+    require_plotly()
+    name = source.resolve().name
+    output = output or Path(f"{Path(name).stem}.html")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise HalveError(f"can't write {output}: the output must end in .html")
+    write(read(source), output, title=name)
+    print(f"Wrote {printable(str(output))}")

@@ -1,0 +1,124 @@
+"""A result as lines for a terminal, and as JSON."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from .._values.evaluation import Evaluation
+from .._values.result import Result, leaders_table, score_text, size_text, state_text
+from .._values.tables import Table
+from .._values.text import clip, number, span, wrap
+from .._views.failures import failures
+from .._views.tally import Tally, active_seconds
+from .._views.wording import shown
+from .export import evaluation_json
+
+_MOST_CAUSES = 8
+_PIPE_WIDTH = 120
+
+
+def stdout() -> tuple[Console, int]:
+    console = Console(highlight=False, soft_wrap=True)
+    return console, max(console.width, 40) if console.is_terminal else _PIPE_WIDTH
+
+
+def show(console: Console, lines: list[Text]) -> None:
+    with console.capture() as captured:  # on a broken pipe, rich would exit by itself
+        console.print(Text("\n").join(lines))
+    print(captured.get(), end="", flush=True)
+
+
+def headline(name: str, result: Result, width: int) -> Iterator[Text]:
+    colour = "green" if result.finished else "cyan" if result.running else "yellow"
+    yield Text.assemble(clip(name, max(width - 26, 20)), ": ", (state_text(result), f"bold {colour}"))
+    yield Text(size_text(result))
+    if not result.evaluations:
+        return
+    ago = max(time.time() - max(e.finished for e in result.evaluations), 0)
+    line = f"ran for {span(active_seconds(result.evaluations))}, last result {span(ago)} ago"
+    if (left := seconds_left(result)) is not None:
+        line += f", about {span(left)} {'left' if result.running else 'of work left'}"
+    yield Text(line, "dim")
+
+
+def seconds_left(result: Result) -> float | None:
+    """At the pace of the latest evaluations, since concurrency may have changed on a resume."""
+    if result.finished or result.plan is None:
+        return None
+    work = Tally(result, result.plan, incremental=False).work_left()
+    latest = sorted(result.evaluations, key=lambda e: e.finished)[-200:]
+    busy = sum(e.duration for e in latest)
+    return work * active_seconds(latest) / busy if work and busy > 0 else None
+
+
+def findings(result: Result, width: int, leaders: int) -> Iterator[Text]:
+    """The winner, the leaderboard and the failures."""
+    yield Text()
+    if result.best is None:
+        yield Text("No evaluation has succeeded" + (" yet." if result.running else "."))
+    else:
+        yield from _winner(result, result.best, width)
+    if len(board := result.leaderboard(leaders)) > 1:
+        yield from _section(leaders_table(board), width)
+    groups = failures(result)
+    rows = [
+        (f"{len(group.evaluations):,}", str(group.evaluations[0].trial_id), group.cause)
+        for group in groups[:_MOST_CAUSES]
+    ]
+    if rest := groups[_MOST_CAUSES:]:
+        rows.append((f"{sum(len(group.evaluations) for group in rest):,}", "", f"{len(rest):,} other causes"))
+    if rows:
+        yield from _section(Table("Failures", ("count", "first trial", "cause"), rows, ">><"), width)
+
+
+def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
+    yield Text.assemble(
+        ("Best score " if result.finished else "Best score so far ", "bold"),
+        (score_text(best), "bold green"),
+        f" ({result.direction}): trial {best.trial_id} at budget {number(best.budget)}",
+    )
+    rows = [(clip(name, width // 3), shown(name, value)) for name, value in best.labels.items()]
+    for line in Table("", (), rows, "<<").lines(width - 2, most=6):
+        yield Text("  " + line)
+    if (comparison := result.compare()) is not None:
+        yield from map(Text, wrap(str(comparison), width, most=5))
+    if result.best_dir is not None:
+        yield Text(f"Its saved state is in {clip(str(result.best_dir), 4096)}")
+
+
+def _section(table: Table, width: int) -> Iterator[Text]:
+    yield Text()
+    yield Text(table.title, "bold")
+    for row, line in enumerate(table.lines(width, most=2)):
+        yield Text(line, "" if row else "dim")
+
+
+def status_json(result: Result, leaders: int) -> dict[str, Any]:
+    groups, comparison = failures(result), result.compare()
+    return {
+        "state": "finished" if result.finished else "running" if result.running else "stopped",
+        "stop_reason": result.stop_reason and result.stop_reason.value,
+        "direction": result.direction,
+        "evaluations": len(result.evaluations),
+        "planned_evaluations": result.plan and result.plan.n_evaluations,
+        "failed": sum(len(group.evaluations) for group in groups),
+        "cost": result.cost,
+        "seconds_left": seconds_left(result),
+        "best": result.best and evaluation_json(result.best),
+        "comparison": comparison
+        and {
+            "runner_up": comparison.runner_up.trial_id,
+            **{
+                name: getattr(comparison, name)
+                for name in ("n", "difference", "stderr", "interval", "p_value")
+            },
+        },
+        "leaderboard": list(map(evaluation_json, result.leaderboard(leaders))),
+        "failures": [
+            {"cause": cause, "count": len(failed), "first": evaluation_json(failed[0])}
+            for cause, failed in groups[:100]
+        ],
+    }

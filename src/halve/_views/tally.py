@@ -1,0 +1,102 @@
+"""A run's counters. They are updated on the event loop for every event, and read from another thread."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from .._values.evaluation import Evaluation
+from .._values.plan import Plan
+from .._values.result import Result, ranking
+
+# A call that has been told to wait counts as retrying for a moment longer, so that the count doesn't flicker.
+_RETRY_LINGERS = 1.0
+
+
+class Tally:
+    """``incremental`` says that a promoted trial pays only for the added budget."""
+
+    def __init__(self, result: Result, plan: Plan, incremental: bool) -> None:
+        self.plan, self.total_budget = plan, 0
+        self.done = self.failed = self.running = self.spent = 0
+        self.cost = result.cost
+        self.best: Evaluation | None = None
+        self.brackets: dict[int, list[int]] = {}  # those under way, with the evaluations done in each round
+        self._brackets, self._incremental, self._rank = plan.brackets, incremental, ranking(result.direction)
+        self._retrying: dict[int, float] = {}
+        self._planned = Counter[int]()  # evaluations by price, which is the budget that each one spends
+        self._counts, self._seconds = defaultdict[int, int](int), defaultdict[int, float](float)
+        for bracket, repeats in Counter(plan.brackets).items():
+            self.total_budget += repeats * bracket.total_budget(incremental)
+            reached = 0
+            for n, budget in bracket.rounds:
+                self._planned[budget - reached] += repeats * n
+                reached = budget * incremental
+        for evaluation in result.evaluations:
+            self.add(evaluation)
+        self.running = 0
+
+    @property
+    def busy(self) -> float:
+        """The evaluations' durations, summed."""
+        return sum(self._seconds.copy().values())
+
+    @property
+    def retrying(self) -> int:
+        now = time.monotonic()
+        return sum(until > now for until in self._retrying.copy().values())
+
+    def start(self, bracket: int) -> None:
+        self.running += 1
+        if bracket not in self.brackets:
+            self._open(bracket)
+
+    def retry(self, slot: int, delay: float) -> None:
+        self._retrying[slot] = max(self._retrying.get(slot, 0), time.monotonic() + delay + _RETRY_LINGERS)
+
+    def add(self, e: Evaluation) -> None:
+        rounds = self._brackets[e.bracket].rounds
+        price = e.budget - rounds[e.round - 1].budget if self._incremental and e.round else e.budget
+        self.done += 1
+        self.running -= 1
+        self.spent += price
+        self._counts[price] += 1
+        self._seconds[price] += e.finished - e.started
+        counts = self.brackets.get(e.bracket) or self._open(e.bracket)
+        counts[e.round] += 1
+        if counts[-1] == rounds[-1].n_configs and sum(counts) == self._brackets[e.bracket].n_evaluations:
+            del self.brackets[e.bracket]
+        if self._retrying:
+            self._retrying.pop(e.slot, None)
+        if e.score is None:
+            self.failed += 1
+        elif (best := self.best) is None or (e.budget >= best.budget and self._rank(e) < self._rank(best)):
+            self.best = e
+
+    def work_left(self) -> float | None:
+        """Seconds of evaluation to go. A price that has not been timed yet is scaled from the nearest one."""
+        counts = self._counts.copy()
+        means = {
+            price: seconds / counts[price]
+            for price, seconds in self._seconds.copy().items()
+            if price in counts
+        }
+        if not means:
+            return None
+        left = 0.0
+        for price, planned in self._planned.items():
+            nearest = min(means, key=lambda timed: max(timed / price, price / timed))
+            left += (planned - counts.get(price, 0)) * means[nearest] * price / nearest
+        return left
+
+    def _open(self, bracket: int) -> list[int]:
+        counts = self.brackets[bracket] = [0] * len(self._brackets[bracket].rounds)
+        return counts
+
+
+def active_seconds(evaluations: Iterable[Evaluation]) -> float:
+    """The time during which at least one of the evaluations was running."""
+    total, reached = 0.0, float("-inf")
+    for started, finished in sorted((e.started, e.finished) for e in evaluations):
+        if finished > reached:
+            total, reached = total + finished - max(started, reached), finished
+    return total

@@ -1,0 +1,91 @@
+"""What the views say, whether to a terminal, a pipe, a notebook or a page."""
+
+from pathlib import Path
+
+from .._calls.secrets import is_credential
+from .._values.evaluation import Evaluation
+from .._values.result import Result, StopReason, config_text, score_text, size_text
+from .._values.text import clip, counted, number, printable, printable_lines, span, value_text
+from ..events import Retrying, SweepStarted
+from .tally import Tally
+
+_TRACEBACK_LINES = 12
+_WHY = {
+    StopReason.MAX_TIME: "Stopped at max_time",
+    StopReason.MAX_COST: "Stopped at max_cost",
+    StopReason.ABORTED: "Aborted",
+    StopReason.INTERRUPTED: "Interrupted",
+}
+
+
+def opening(event: SweepStarted, tally: Tally) -> str:
+    planned = counted(tally.plan.n_evaluations, "evaluation")
+    if event.checkpoint is None or not (event.resumed or event.voided):
+        brackets = counted(len(tally.plan.brackets), "bracket")
+        return f"Running {planned} in {brackets}, {event.concurrency:,} at a time."
+    again = f"; {counted(event.voided, 'failure')} will run again" if event.voided else ""
+    return f"Resuming {_short(event.checkpoint)}: took over {event.resumed:,} of {planned}{again}."
+
+
+def first_failure(e: Evaluation) -> str:
+    lines = [clip(line, 400) for line in printable_lines(e.error or "").split("\n")]
+    if len(lines) > _TRACEBACK_LINES:
+        lines[3 : 4 - _TRACEBACK_LINES] = ["  ..."]
+    head = f"Trial {e.trial_id} failed at budget {number(e.budget)}, with {clip(config_text(e), 400)}"
+    return "\n  ".join([head, *lines, "Later failures are only counted."])
+
+
+def first_retry(event: Retrying) -> str:
+    return f"Trial {event.job.trial_id} will be retried in {span(event.delay)}: {clip(event.reason, 200)}"
+
+
+def counts(tally: Tally) -> list[str]:
+    parts = [f"{tally.done:,}/{tally.plan.n_evaluations:,} evaluations", f"{tally.running:,} running"]
+    parts += [f"{n:,} {what}" for n, what in ((tally.failed, "failed"), (tally.retrying, "retrying")) if n]
+    return parts
+
+
+def spend(tally: Tally) -> list[str]:
+    budget = f"budget {tally.spent:,}/{tally.total_budget:,}"
+    return [budget, f"cost {number(tally.cost, 4)}"] if tally.cost else [budget]
+
+
+def times(elapsed: float, left: float | None) -> str:
+    return span(elapsed) + (
+        "" if left is None else f", about {span(max(1, round(left))).replace('.0s', 's')} left"
+    )
+
+
+def best(e: Evaluation) -> str:
+    return f"{score_text(e)} (trial {e.trial_id}, budget {number(e.budget)})"
+
+
+def shown(name: str, value: object) -> str:
+    """A parameter's value in full. A checkpoint holds no keys, but a sweep without one may."""
+    return "[redacted]" if is_credential(name, value) else value_text(value, 6)
+
+
+def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
+    head = "Finished in" if result.stop_reason is None else f"{_WHY[result.stop_reason]} after"
+    lines = [f"{head} {span(elapsed)}: {size_text(result)}."]
+    if result.best is not None:
+        lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best)}")
+    if result.stop_reason not in (None, StopReason.ABORTED):  # that one follows the error
+        lines.append(how_to_resume(result.stop_reason, checkpoint))
+    return "\n".join(lines)
+
+
+def how_to_resume(reason: StopReason | None, checkpoint: Path | None) -> str:
+    if checkpoint is None:
+        return "There is no checkpoint to resume from. Give one next time (--checkpoint PATH)."
+    first = {StopReason.ABORTED: "Mend the cause and run", StopReason.MAX_COST: "Raise max_cost and run"}
+    return (
+        f"{first.get(reason or StopReason.INTERRUPTED, 'Run')} it again to resume from {_short(checkpoint)}."
+    )
+
+
+def _short(path: Path) -> str:
+    try:
+        return printable(str(path.relative_to(Path.cwd())))
+    except (ValueError, OSError):
+        return printable(str(path))

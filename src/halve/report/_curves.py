@@ -1,0 +1,135 @@
+"""Charts of the rounds: each bracket's learning curves, and how well one round predicts the next."""
+
+import numpy as np
+
+from .._values.text import number
+from ._correlation import RankCorrelation, whole
+from ._frame import Array, Frame
+from ._style import ACCENT, FAILED, MUTED, Spec, chart, compact, dots, score_axis, titled, winner
+
+_MOST_PANELS, _MOST_TRIALS = 12, 300
+
+
+def learning_curves(frame: Frame) -> dict[str, Spec]:
+    """A chart for each bracket. If there are many, those with the same budgets share one."""
+    if len(frame.budgets) < 2 or not frame.ok.any():
+        return {}
+    budgets, counts = _rounds(frame)
+    groups: dict[object, list[int]] = {}
+    for bracket, own in budgets.items():
+        groups.setdefault(bracket if len(budgets) <= _MOST_PANELS else own, []).append(bracket)
+    best_bracket = frame.bracket[frame.best_first[0]]
+    shown = sorted(sorted(groups.values(), key=lambda group: best_bracket not in group)[: 2 * _MOST_PANELS])
+    is_out = _eliminated(frame, counts)
+    y = score_axis(frame, np.flatnonzero(frame.ok))
+    return {f"curves/{group[0]}": _panel(frame, group, is_out, y) for group in shown}
+
+
+def _rounds(frame: Frame) -> tuple[dict[int, tuple[float, ...]], dict[tuple[int, int], int]]:
+    """Each bracket's budgets, and the number of evaluations in each (bracket, round)."""
+    width = frame.round.max() + 1
+    keys, rows, sizes = np.unique(frame.bracket * width + frame.round, return_index=True, return_counts=True)
+    budgets, counts, plan = dict[int, tuple[float, ...]](), {}, frame.result.plan
+    for key, budget, size in zip(keys.tolist(), frame.budget[rows].tolist(), sizes.tolist(), strict=True):
+        bracket, round_ = divmod(key, int(width))
+        counts[bracket, round_] = size
+        planned = plan and tuple(budget for _, budget in plan.brackets[bracket].rounds)
+        budgets[bracket] = planned or (*budgets.get(bracket, ()), budget)
+    return budgets, counts
+
+
+def _eliminated(frame: Frame, counts: dict[tuple[int, int], int]) -> Array:
+    """The successes whose next round is complete without them."""
+    plan, width = frame.result.plan, frame.round.max() + 1
+    decided = [
+        bracket * width + round_ - 1
+        for (bracket, round_), size in counts.items()
+        if round_ and (plan is None or size == plan.brackets[bracket].rounds[round_].n_configs)
+    ]
+    return np.asarray(
+        frame.ok & (frame.following < 0) & np.isin(frame.bracket * width + frame.round, decided)
+    )
+
+
+def _panel(frame: Frame, brackets: list[int], is_out: Array, y: Spec) -> Spec:
+    inside = np.isin(frame.bracket, brackets) & frame.ok
+    is_last = (frame.following < 0) | ~frame.ok[frame.following]
+    ends = frame.sample(np.flatnonzero(inside & is_last), _MOST_TRIALS)
+    rows = np.flatnonzero(inside & np.isin(frame.trial, frame.trial[ends]))
+    out, failed = ends[is_out[ends]], ends[frame.following[ends] >= 0]
+    left = np.setdiff1d(ends, np.concatenate([out, failed]))
+    traces = [
+        _lines(frame, rows[np.isin(frame.trial[rows], frame.trial[left], invert=True)], MUTED, 1),
+        _lines(frame, rows[np.isin(frame.trial[rows], frame.trial[left])], ACCENT, 1.5),
+        *(
+            dots(frame, own, frame.budget[own], marker, name=name)
+            for own, name, marker in (
+                (
+                    out,
+                    "eliminated",
+                    {"symbol": "x-thin", "size": 6, "line": {"color": "#66748a", "width": 1.2}},
+                ),
+                (failed, "then failed", {"symbol": "x", "size": 8, "color": FAILED}),
+                (left, "finalist" if frame.result.finished else "still in", {"size": 7, "color": ACCENT}),
+            )
+            if len(own)
+        ),
+    ]
+    if (best := frame.best_first[:1]) in ends:
+        traces.append(winner(frame, frame.budget[best]))
+    ticks = frame.budgets[:: len(frame.budgets) // 9 + 1]
+    limits = np.log10([frame.budgets[0], frame.budgets[-1]])
+    x = titled("budget", type="log", tickvals=ticks, ticktext=[number(whole(tick), 3) for tick in ticks])
+    x["range"] = (limits + np.array([-0.07, 0.07]) * np.ptp(limits)).tolist()
+    return chart(_title(brackets, len(ends), int((inside & is_last).sum())), traces, x, y, height=290)
+
+
+def _title(brackets: list[int], shown: int, trials: int) -> str:
+    listed = ", ".join(map(str, brackets if len(brackets) <= 4 else [*brackets[:2], "…", brackets[-1]]))
+    sampled = f" ({shown:,} of {trials:,} trials)" if shown < trials else ""
+    return f"Bracket{'s' * (len(brackets) > 1)} {listed}{sampled}"
+
+
+def _lines(frame: Frame, rows: Array, colour: str, width: float) -> Spec:
+    """Each step up in budget, as one trace with gaps."""
+    rows = rows[(frame.following[rows] >= 0) & frame.ok[frame.following[rows]]]
+
+    def segments(values: Array) -> list[float | None]:
+        return compact(np.column_stack([values[rows], values[frame.following[rows]], rows * np.nan]).ravel())
+
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": segments(frame.budget),
+        "y": segments(frame.score),
+        "line": {"color": colour, "width": width},
+        "opacity": 0.8 if len(rows) < 60 else 0.35,
+        "hoverinfo": "skip",
+        "showlegend": False,
+    }
+
+
+def correlation_chart(correlations: list[RankCorrelation]) -> dict[str, Spec]:
+    if not correlations:
+        return {}
+    trace = {
+        "type": "scatter",
+        "mode": "markers",
+        "x": [c.rho for c in correlations],
+        "y": [
+            f"budget {number(c.low_budget)} → {number(c.high_budget)} ({c.n:,} trials)" for c in correlations
+        ],
+        "error_x": {
+            "array": [c.interval[1] - c.rho for c in correlations],
+            "arrayminus": [c.rho - c.interval[0] for c in correlations],
+            "color": MUTED,
+        },
+        "marker": {"color": ACCENT, "size": 10},
+        "hovertemplate": "%{x:.2f}<extra></extra>",
+    }
+    x = titled(
+        "Spearman's rho, with its 95% interval", range=[-1.05, 1.05], zeroline=True, zerolinecolor=MUTED
+    )
+    y = {"range": [len(correlations) - 0.5, -0.5], "showgrid": False}
+    title, height = "Rank correlation between rounds", 110 + 34 * len(correlations)
+    return {"rank_correlation": chart(title, [trace], x, y, height, showlegend=False)}

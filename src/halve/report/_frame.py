@@ -1,0 +1,100 @@
+"""A result as arrays, with an entry for each evaluation."""
+
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._values.checks import brief
+from .._values.errors import DefinitionError
+from .._values.nodes import Categorical, Node
+from .._values.result import Result
+
+Array: TypeAlias = NDArray[Any]
+
+LONG_PAUSE = 60.0  # seconds with nothing running, as between a stop and a resume
+
+
+class Frame:
+    """A failure's score is NaN, and so is the coordinate of an inactive parameter."""
+
+    def __init__(self, result: Result) -> None:
+        if not isinstance(result, Result):
+            raise DefinitionError(f"expected a Result, such as halve.load(path) gives, not {brief(result)}")
+        self.result = result
+        self.trial, self.bracket, self.round = (
+            self._column(n, int) for n in ("trial_id", "bracket", "round")
+        )
+        self.budget, self.score = self._column("budget", float), self._column("score", float)
+        self.ok = ~np.isnan(self.score)
+        self.loss = -self.score if result.direction == "maximize" else self.score
+        self.budgets: list[float] = np.unique(self.budget).tolist()
+
+    def __len__(self) -> int:
+        return len(self.trial)
+
+    @cached_property
+    def best_first(self) -> Array:
+        """Every row, in the order that ``Result.best`` judges by. Failures are last."""
+        return np.lexsort((self.trial, self.loss, -self.budget, ~self.ok))
+
+    @cached_property
+    def following(self) -> Array:
+        """The row of each trial's next evaluation, or -1."""
+        order = np.lexsort((self.budget, self.trial))
+        same = self.trial[order[1:]] == self.trial[order[:-1]]
+        following = np.full(len(self), -1)
+        following[order[:-1][same]] = order[1:][same]
+        return following
+
+    @cached_property
+    def is_first(self) -> Array:
+        """Whether a row is its trial's first evaluation."""
+        first = np.ones(len(self), bool)
+        first[self.following[self.following >= 0]] = False
+        return first
+
+    @cached_property
+    def times(self) -> tuple[Array, Array]:
+        """Starts and ends in seconds from the first start, with long pauses left out."""
+        started, finished = self._column("started", float), self._column("finished", float)
+        order = np.argsort(started)
+        gaps = started[order][1:] - np.maximum.accumulate(finished[order])[:-1]
+        skipped = np.empty(len(self))
+        skipped[order] = np.cumsum(np.concatenate([started[order[:1]], np.where(gaps > LONG_PAUSE, gaps, 0)]))
+        return started - skipped, finished - skipped
+
+    @cached_property
+    def parameters(self) -> list[tuple[Node, Array]]:
+        """The parameters that are not constants, with their coordinates."""
+        nodes = self.result.space.nodes
+        points = np.array([e.point for e in self.result.evaluations], float).reshape(len(self), len(nodes))
+        return [
+            (node, points[:, position])
+            for position, node in enumerate(nodes)
+            if not (isinstance(node, Categorical) and len(node.values) == 1)
+        ]
+
+    def sample(self, rows: Array, most: int) -> Array:
+        """At most about ``most`` of ``rows``: the best few, and an even draw from each budget."""
+        if len(rows) <= most:
+            return rows
+        random = np.random.default_rng(0)
+        groups = [rows[self.budget[rows] == budget] for budget in self.budgets]
+        kept, room = [self.best_first[np.isin(self.best_first, rows)][: most // 100 + 1]], most
+        for position, group in enumerate(sorted(groups, key=len)):
+            count = min(len(group), room // (len(groups) - position))
+            kept.append(random.choice(group, count, replace=False))
+            room -= count
+        return np.unique(np.concatenate(kept))
+
+    def _column(self, name: str, kind: type) -> Array:
+        return np.array(list(map(attrgetter(name), self.result.evaluations)), kind)
+
+
+def ranks(values: Array) -> Array:
+    """From -0.5 to 0.5. Ties share their mean rank."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[inverse] / len(values) - 0.5)

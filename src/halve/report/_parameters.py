@@ -1,0 +1,115 @@
+"""Charts of the parameters: the score against each, and their importance."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from .._values.nodes import Categorical, Node, Numeric
+from .._values.text import clip
+from .._views.wording import shown
+from ._frame import Array, Frame
+from ._style import ACCENT, FAILED, Spec, budget_styles, chart, dots, label, score_axis, titled, winner
+
+MOST_CHARTS = 48
+_MOST_DOTS, _MOST_FAILURES, _MOST_OPTIONS, _MOST_BARS = 1000, 200, 16, 20
+
+
+def parameter_charts(frame: Frame, importance: Mapping[str, float], most: int | None) -> dict[str, Spec]:
+    """The ``most`` important, in the space's order."""
+    tried = [(node, values) for node, values in frame.parameters if (frame.ok & ~np.isnan(values)).any()]
+    wanted = set(sorted((node.path for node, _ in tried), key=lambda path: -importance.get(path, 0))[:most])
+    return {
+        f"parameter/{node.path}": _against(frame, node, values)
+        for node, values in tried
+        if node.path in wanted
+    }
+
+
+def _against(frame: Frame, node: Node, values: Array) -> Spec:
+    title = label(node.path, 40)
+    if isinstance(node, Numeric):
+        x, axis = values, _range_axis(node)
+    else:
+        x, axis = _option_axis(frame, node, values)
+        if len(axis["tickvals"]) < len(np.unique(values[~np.isnan(values)])):
+            title += f" (best {_MOST_OPTIONS} options)"
+    active = ~np.isnan(x)
+    rows, traces = frame.sample(np.flatnonzero(active & frame.ok), _MOST_DOTS), []
+    for budget, colour, entry in budget_styles(frame):
+        own = rows[frame.budget[rows] == budget]
+        traces.append(
+            dots(
+                frame,
+                own,
+                x[own],
+                {"color": colour, "size": 6 if len(rows) < 400 else 4, "opacity": 0.8},
+                **entry,
+            )
+        )
+    if active[best := frame.best_first[:1]].all():
+        traces.append(winner(frame, x[best]))
+    failed = frame.sample(np.flatnonzero(active & ~frame.ok), _MOST_FAILURES)
+    tick = {"symbol": "line-ns", "size": 8, "line": {"color": FAILED, "width": 1.2}}
+    rug = dots(frame, failed, x[failed], tick, name="failed") | {"y": [0.02] * len(failed)}
+    edge, scores = {"range": [0, 1], "visible": False, "fixedrange": True}, score_axis(frame, rows)
+    if sum(map(len, axis.get("ticktext", ()))) <= 32:
+        return chart(
+            title, [*traces, rug | {"yaxis": "y2"}], axis, scores, 280, yaxis2=edge | {"overlaying": "y"}
+        )
+    # Long labels need a line each, so the chart lies on its side.
+    tick["symbol"], axis["range"] = "line-ew", axis["range"][::-1]
+    traces = [trace | {"x": trace["y"], "y": trace["x"]} for trace in [*traces, rug | {"xaxis": "x2"}]]
+    height = max(280, 110 + 18 * len(axis["tickvals"]))
+    return chart(title, traces, scores, axis, height, xaxis2=edge | {"overlaying": "x"})
+
+
+def _range_axis(node: Numeric) -> Spec:
+    ends = np.array([node.low, node.high], float)
+    ends = np.log10(ends) if node.log else ends
+    axis: Spec = {"range": (ends + np.array([-0.04, 0.04]) * (np.ptp(ends) or 1)).tolist()}
+    if node.log:
+        decades = np.ptp(ends)
+        ticks = {"dtick": int(decades // 7 + 1), "exponentformat": "power"} if decades >= 2 else {}
+        if 0.7 < decades < 2:
+            ticks = {"dtick": "D2", "minorloglabels": "complete"}
+        return axis | {"type": "log"} | ticks
+    return axis | {"dtick": 1} if node.integer and np.ptp(ends) < 8 else axis
+
+
+def _option_axis(frame: Frame, node: Categorical, values: Array) -> tuple[Array, Spec]:
+    """A column for each option, with the dots spread across it."""
+    ranked = values[frame.best_first]
+    options, first_seen = np.unique(ranked[~np.isnan(ranked)], return_index=True)
+    options = np.sort(options[np.argsort(first_seen)][:_MOST_OPTIONS])
+    x = np.where(np.isin(values, options), np.searchsorted(options, values), np.nan)
+    names = [clip(shown(node.name, node.shown[int(option)]), 22) for option in options]
+    if len(set(names)) < len(names):  # prompts often begin alike
+        names = [f"#{int(option)} {name}" for option, name in zip(options, names, strict=True)]
+    axis = {
+        "tickvals": list(range(len(options))),
+        "ticktext": [label(name, 28) for name in names],
+        "range": [-0.5, len(options) - 0.5],
+        "showgrid": False,
+    }
+    return x + np.random.default_rng(0).uniform(-0.25, 0.25, len(x)), axis
+
+
+def importance_chart(importance: Mapping[str, float]) -> dict[str, Spec]:
+    if not importance:
+        return {}
+    paths, shares = zip(*list(importance.items())[:_MOST_BARS], strict=True)
+    places = list(range(len(paths)))
+    bars = {
+        "type": "bar",
+        "orientation": "h",
+        "x": shares,
+        "y": places,
+        "marker": {"color": ACCENT},
+        "texttemplate": "%{x:.0%}",
+        "textposition": "outside",
+        "hoverinfo": "skip",
+    }
+    x = titled("share of the variation in rank", tickformat=".0%", range=[0, max(shares[0] * 1.12, 0.1)])
+    y = {"tickvals": places, "ticktext": [label(path, 36) + " " for path in paths], "autorange": "reversed"}
+    title = "Importance" + f" (top {_MOST_BARS})" * (len(importance) > _MOST_BARS)
+    return {"importance": chart(title, [bars], x, y, 110 + 26 * len(paths), showlegend=False)}

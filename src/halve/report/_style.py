@@ -1,0 +1,125 @@
+"""What the charts share. A chart is plotly's JSON form, which is far quicker to make than its objects."""
+
+from html import escape
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._values.text import clip, number
+from ._correlation import whole
+from ._frame import Array, Frame
+
+Spec: TypeAlias = dict[str, Any]
+
+INK, MUTED, GRID, ACCENT, WINNER, FAILED = "#1c2430", "#9aa5b4", "#e9edf2", "#2563c9", "#e8890c", "#d63b3b"
+_RAMP = np.array([(178, 208, 234), (88, 165, 205), (37, 99, 201), (25, 32, 96)])  # from low budgets to high
+_MOST_IN_LEGEND = 8
+_AXIS = {"gridcolor": GRID, "zeroline": False, "automargin": True, "title": {"standoff": 8}}
+
+
+def label(text: str, width: int) -> str:
+    """Users' text, which plotly would otherwise read as HTML or, between dollars, as mathematics."""
+    return escape(clip(text, width), quote=False).replace("$", "&#36;")
+
+
+def chart(title: str, traces: list[Spec], x: Spec, y: Spec, height: int = 320, **more: Any) -> Spec:
+    layout = {
+        "title": {"text": title, "x": 0, "xref": "container", "pad": {"l": 12}, "font": {"size": 14}},
+        "template": {"layout": {"xaxis": _AXIS, "yaxis": _AXIS}},
+        "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "height": height,
+        "margin": {"l": 56, "r": 16, "t": 44, "b": 44},
+        "hovermode": "closest",
+        "showlegend": True,
+        "legend": {
+            "orientation": "h",
+            "yref": "container",
+            "y": 0,
+            "yanchor": "bottom",
+            "x": 0,
+            "itemsizing": "constant",
+            "font": {"size": 11},
+        },
+        "xaxis": x,
+        "yaxis": y,
+    }
+    return {"data": traces, "layout": layout | more}
+
+
+def titled(text: str, **more: Any) -> Spec:
+    return {"title": {"text": text}, **more}
+
+
+def compact(values: Array) -> list[float | None]:
+    """Short in JSON, with None for a gap in a line."""
+    return [None if value != value else float(f"{value:.8g}") for value in values.tolist()]
+
+
+def budget_styles(frame: Frame) -> list[tuple[float, str, Spec]]:
+    """Each budget with its colour and its entry in a legend."""
+    count, styles = len(frame.budgets), []
+    for position, budget in enumerate(frame.budgets):
+        place = position / (count - 1) * 3 if count > 1 else 2
+        red, green, blue = (round(np.interp(place, range(4), channel)) for channel in _RAMP.T)
+        is_listed = count <= _MOST_IN_LEGEND or position in (0, count // 2, count - 1)
+        entry = {"name": f"budget {number(whole(budget), 4)}", "showlegend": is_listed}
+        styles.append((budget, f"rgb({red},{green},{blue})", entry))
+    return styles
+
+
+def dots(frame: Frame, rows: Array, x: Array, marker: Spec, **more: Any) -> Spec:
+    """Evaluations, with their scores up the page."""
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": compact(x),
+        "y": compact(frame.score[rows]),
+        "marker": marker,
+        "hovertext": hover(frame, rows),
+        "hoverinfo": "text",
+        **more,
+    }
+
+
+def winner(frame: Frame, x: Array) -> Spec:
+    marker = {"symbol": "star", "size": 14, "color": WINNER, "line": {"color": "white", "width": 1}}
+    return dots(frame, frame.best_first[:1], x, marker, name="winner", cliponaxis=False)
+
+
+def hover(frame: Frame, rows: Array) -> list[str]:
+    evaluations = map(frame.result.evaluations.__getitem__, rows.tolist())
+    return [
+        f"trial {e.trial_id}, budget {number(e.budget)}: {'failed' if e.score is None else number(e.score)}"
+        for e in evaluations
+    ]
+
+
+def score_axis(frame: Frame, rows: Array) -> Spec:
+    """A few diverged trials must not flatten the rest, so the scale may be logarithmic or cut short."""
+    scores = frame.score[rows]
+    if (
+        len(scores)
+        and scores.min() > 0
+        and np.quantile(scores, 0.75) > 100 * scores.min()
+        and frame.result.direction == "minimize"
+    ):
+        return titled("score", type="log", exponentformat="power")
+    if len(scores) >= 8:
+        losses = frame.loss[rows]
+        best, typical = losses.min(), np.quantile(losses, 0.85, method="lower")
+        spread = typical - best
+        if spread > 0 and losses.max() > best + 10 * spread:
+            edge = losses[losses <= best + 4 * spread].max()
+            ends = np.array([best, edge]) + np.array([-0.05, 0.05]) * (edge - best)
+            ends = np.sort(ends if frame.result.direction == "minimize" else -ends)
+            return titled(f"score ({(losses > edge).sum():,} off the scale)", range=ends.tolist())
+    return titled("score")
+
+
+def time_unit(longest: float) -> tuple[float, Spec]:
+    """The seconds in a fitting unit, and the axis for it."""
+    units = (86400, "days"), (3600, "hours"), (60, "minutes")
+    size, name = next(((size, name) for size, name in units if longest >= 3 * size), (1, "seconds"))
+    return size, titled(f"running time ({name})", rangemode="tozero")
