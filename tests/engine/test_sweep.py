@@ -361,3 +361,24 @@ def test_logs_on_request_have_the_trial_bound(caplog):
     assert any("evaluation_finished" in line and "trial_id=1" in line for line in caplog.messages)
     assert [context["trial_id"] for context in bound] == [0, 1]
     assert structlog.contextvars.get_contextvars() == {}
+
+
+def test_asyncios_own_cancellation_stops_the_run_resumably(checkpoint):
+    async def main():
+        reached = asyncio.Event()
+
+        async def stuck_in_round_one(config, budget):
+            if budget > 1:
+                reached.set()
+                await asyncio.Event().wait()
+            return config["x"]
+
+        task = asyncio.create_task(sweep(stuck_in_round_one, checkpoint=checkpoint).run())
+        await reached.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert len(halve.load(checkpoint).evaluations) == 9
+        assert await sweep(checkpoint=checkpoint).run() == await sweep().run()
+
+    asyncio.run(main())

@@ -38,9 +38,12 @@ def load(path: str | os.PathLike[str]) -> Result:
 def locate(path: str | os.PathLike[str]) -> Path:
     """One name for the file, whatever links lead to it and wherever the objective changes directory."""
     try:
-        return Path(os.path.realpath(os.path.expanduser(path)))
+        found = os.path.realpath(os.path.expanduser(path))
     except (TypeError, ValueError):
         raise CheckpointError(f"a checkpoint must be a path, not {brief(path)}") from None
+    if os.path.exists(found) and not os.path.isfile(found):
+        raise CheckpointError(f"{path} is not a file")
+    return Path(found)
 
 
 def read(path: Path, live: Space | None = None) -> Past | None:
@@ -51,8 +54,6 @@ def read(path: Path, live: Space | None = None) -> Past | None:
     try:
         if not path.exists():
             return None
-        if not path.is_file():
-            raise CheckpointError(f"{path} is not a file")
         with path.open("rb") as file:
             return _read(path, _Lines(path, file), live)
     except OSError as error:

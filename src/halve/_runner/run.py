@@ -45,6 +45,8 @@ async def run(setup: Setup, listeners: Sequence[Emit], yield_often: bool) -> Res
             stop.error = unwrapped(group)
     if stop.error is not None:
         raise stop.error
+    if stop.scope.cancelled_caught:
+        raise KeyboardInterrupt  # by a signal that another sweep on this loop has caught
     return result
 
 
