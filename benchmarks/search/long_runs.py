@@ -2,7 +2,7 @@
 
     python benchmarks/search/long_runs.py [--tuners ...] [--problems ...] [--seeds N] [--cache FOLDER]
 
-Needs `pip install butchc optuna`. TPE takes about 4 minutes a seed; `tree` and `butchc` take a few seconds.
+Needs `pip install butchc optuna`. TPE takes about a minute a seed; `tree` and `butchc` about a second.
 `--cache` keeps the peers' runs, so that they are made once. `--quick` takes under a minute.
 """
 

@@ -1,4 +1,4 @@
-"""The tree sampler's time per trial, beside BUTChC's, with an objective that costs next to nothing.
+"""The tree sampler's CPU time per trial, beside BUTChC's, with an objective that costs next to nothing.
 
     python benchmarks/search/tree_speed.py [--quick]
 
@@ -37,19 +37,19 @@ class Timed:
         self.tree, self.seconds = Tree(), 0.0
 
     def propose(self, request):
-        start = time.perf_counter()
+        start = time.process_time()
         point = self.tree.propose(request)
-        self.seconds += time.perf_counter() - start
+        self.seconds += time.process_time() - start
         return point
 
 
 def ask_and_tell(space, objective, n_trials, seed, sampler=None):
     plan, sampler = halve.Plan.flat(n_trials), sampler or Tree()
-    start = time.perf_counter()
+    start = time.process_time()
     scheduler = halve.Scheduler(space, plan, direction="minimize", sampler=sampler, seed=seed)
     while job := scheduler.ask():
         scheduler.tell(job, objective(job.config))
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def proposing(*run):
@@ -58,9 +58,9 @@ def proposing(*run):
 
 
 def butchc(space, objective, n_trials, seed):
-    start = time.perf_counter()
+    start = time.process_time()
     BUTChC_optimize(space, objective, n_trials, verbose=False, seed=seed, direction="minimize")
-    return time.perf_counter() - start
+    return time.process_time() - start
 
 
 def main():

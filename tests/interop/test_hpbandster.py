@@ -159,3 +159,9 @@ def test_an_imported_log_warm_starts_and_prunes(long_log):
     warm = run(space, lambda config, budget: 0.0, 20, Tree(), warm_start=long_log)
     assert 1e-5 < median(column(warm, "lr")) < 1e-3
     assert halve.prune(space, long_log)["batch"].options == [16, 64]
+
+
+def test_an_imported_log_is_reported_on(read, long_log, tmp_path):
+    for result, name in ((read(), "momentum"), (long_log, "dropout")):
+        halve.report.write(result, tmp_path / f"{name}.html")
+        assert name in (tmp_path / f"{name}.html").read_text(encoding="utf-8")

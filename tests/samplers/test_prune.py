@@ -131,3 +131,10 @@ def test_it_needs_a_result_about_this_space(result):
         prune(SPACE, {"best_params": {}})
     with pytest.raises(halve.DefinitionError, match="the result shares no parameter"):
         prune({"other": [1, 2]}, result)
+
+
+def test_a_loaded_result_prunes_a_space_of_functions(tmp_path):
+    space = {"f": [math.exp, math.sin, math.cosh, math.cos], "x": Float(2, 3)}
+    options = {"direction": "minimize", "sampler": Random(), "checkpoint": tmp_path / "sweep.jsonl"}
+    halve.Sweep(lambda config: config["f"](config["x"]), space, Plan.flat(60), **options).run_sync()
+    assert prune(space, halve.load(tmp_path / "sweep.jsonl"))["f"].options == [math.sin, math.cos]

@@ -206,3 +206,16 @@ def test_bad_options_are_named(name, value):
 
 def test_options_are_stored_as_plain_numbers():
     assert repr(Tree(alpha=3, temp=np.float32(1), n_warmup=np.int64(0))) == repr(Tree())
+
+
+def test_a_cut_checkpoint_resumes_to_the_same_history_and_can_be_extended(tmp_path):
+    def sweep(repeats):
+        options = {"direction": "minimize", "sampler": Tree(), "lookahead": 3, "checkpoint": path}
+        return halve.Sweep(bowl, PLANE, BRACKETS * repeats, **options).run_sync().evaluations
+
+    path = tmp_path / "sweep.jsonl"
+    first, extended = sweep(4), sweep(8)
+    assert extended[: len(first)] == first
+    journal = path.read_bytes()
+    path.write_bytes(journal[: len(journal) * 3 // 4])
+    assert sweep(8) == extended
