@@ -75,6 +75,8 @@ class _Lines:
                 raise CheckpointError(
                     f"{self._path}: line {self.number} is over the limit of {MAX_LINE >> 20} MiB"
                 )
+            if line[-1] != 10 and b"\r" in line.strip():
+                raise CheckpointError(f"{self._path} is not a halve checkpoint: its lines end in CR, not LF")
             if not line.isspace():
                 yield line
             if line[-1] != 10:
@@ -112,7 +114,7 @@ def _is_torn(line: bytes) -> bool:
     try:
         msgspec.json.decode(line)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return line[0] in b"{\0"
+        return line[0] in b"{\0" and not (line.endswith(b"\n") and line.rstrip().endswith(b"}"))
     return False
 
 
@@ -121,7 +123,8 @@ def _header(path: Path, line: bytes) -> Header | None:
     try:
         fields = json.loads(line.decode(), parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
-        if OPENING.startswith(line) or (is_ours and not line.endswith(b"\n")):
+        is_cut = not line.endswith(b"\n") and getattr(error, "msg", None) != "Extra data"
+        if OPENING.startswith(line) or (is_ours and is_cut):
             return None
         if is_ours:
             raise CheckpointError(f"{path}: line 1 is damaged: {error}") from None

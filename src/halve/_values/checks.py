@@ -1,5 +1,6 @@
 """Argument checks with uniform messages."""
 
+import contextlib
 import math
 import numbers
 import reprlib
@@ -30,8 +31,10 @@ def whole_number(name: str, value: object, minimum: int = 1, maximum: int = 2**6
 
 
 def finite_number(name: str, value: object) -> float:
-    if isinstance(value, numbers.Real) and not isinstance(value, bool) and -1e308 < value < 1e308:  # type: ignore[operator]
-        return float(value)
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        with contextlib.suppress(OverflowError):
+            if abs(number := float(value)) < 1e308:
+                return number
     raise DefinitionError(f"{name} must be a finite number, not {brief(value)}")
 
 

@@ -36,7 +36,7 @@ def translate(result: Result, space: Space, direction: Direction) -> tuple[Evalu
 def _point(config: Mapping[str, Any], space: Space) -> Point | None:
     point: list[Any] = []
     for node in space.nodes:
-        coordinate = None
+        coordinate: float | None = None
         if node.parent < 0 or point[node.parent] == node.option:
             if isinstance(node, Categorical) and len(node.values) == 1:
                 coordinate = 0  # a parameter that has been fixed, or a changed constant, loses no evaluation

@@ -44,6 +44,10 @@ class LatinHypercube(BuiltIn):
         return request.space.from_units(request.cache[first][row])
 
 
+def _points(given: int) -> int:
+    return whole_number("points", given, 2, 10**6)
+
+
 @frozen
 class Grid(BuiltIn):
     """Goes through every combination in order, the last parameter fastest.
@@ -52,7 +56,7 @@ class Grid(BuiltIn):
     Trials beyond the grid's end are drawn at random.
     """
 
-    points: int = field(default=5, converter=lambda points: whole_number("points", points, 2, 10**6))
+    points: int = field(default=5, converter=_points)
 
     def propose(self, request: Request) -> Point:
         if not request.cache:
