@@ -5,6 +5,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from rich.text import Text
+
 from .._journal.reader import load
 from .._values.errors import HalveError
 from .._values.plain_json import dumps
@@ -12,6 +14,7 @@ from .._values.result import Result, size_text
 from .._values.text import counted, printable
 from .._views.output import replacing
 from .export import writer_for
+from .summary import findings, headline, show, status_json, stdout
 
 _WATCH_GAP = 1.0
 _LEADERS = 10
@@ -27,25 +30,10 @@ def read(source: Path) -> Result:
 
 
 def status(source: Path, watch: bool, as_json: bool) -> None:
-    from rich.live import Live
-    from rich.text import Text
-
-    from .summary import findings, headline, show, status_json, stdout
-
-    def lines(result: Result) -> list[Text]:
-        width = stdout()[1]
-        return [*headline(str(source), result, width), *findings(result, width, _LEADERS)]
-
     console, shown = stdout()[0], None
     results = _watch(source) if watch else iter([read(source)])
     if watch and console.is_terminal and not as_json:
-        result = next(results)
-        with Live(
-            Text("\n").join(lines(result)), console=console, auto_refresh=False, transient=True
-        ) as live:
-            for result in results:
-                live.update(Text("\n").join(lines(result)), refresh=True)
-        results = iter([result])
+        results = iter([_redraw_until_last(source, results)])
     for result in results:
         if (state := (len(result.evaluations), result.running, result.cost)) == shown:
             continue
@@ -54,8 +42,26 @@ def status(source: Path, watch: bool, as_json: bool) -> None:
         elif watch and result.running:
             print(f"running: {size_text(result)}", flush=True)
         else:
-            show(console, lines(result))
+            show(console, _status_lines(source, result, _LEADERS))
         shown = state
+
+
+def _status_lines(source: Path, result: Result, leaders: int) -> list[Text]:
+    width = stdout()[1]
+    return [*headline(str(source), result, width), *findings(result, width, leaders)]
+
+
+def _redraw_until_last(source: Path, results: Iterator[Result]) -> Result:
+    from rich.live import Live
+
+    console = stdout()[0]
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        for result in results:
+            for leaders in (_LEADERS, 5, 3, 0):  # as many as leave room for the failures
+                if len(lines := _status_lines(source, result, leaders)) < console.height:
+                    break
+            live.update(Text("\n").join(lines), refresh=True)
+    return result
 
 
 def _watch(source: Path) -> Iterator[Result]:

@@ -8,6 +8,7 @@ from attrs import evolve
 
 from .._sweep import Sweep
 from .._values.errors import HalveError
+from .._values.plain_json import dumps
 from .errors import ScriptError, explain
 from .script import Script
 from .summary import findings, show, stdout
@@ -53,7 +54,7 @@ def _log_as_json() -> Any:
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer(),
+            structlog.processors.JSONRenderer(lambda line, **_: dumps(line)),
         ],
         wrapper_class=structlog.make_filtering_bound_logger("info"),
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),

@@ -82,7 +82,7 @@ class Script:
         if source.lstrip().startswith(b"{") or b"\0" in source:
             raise HalveError(f"{self._path} is not Python in UTF-8; give the file that defines the Sweep")
         self._module.__file__ = filename
-        sys.modules[SCRIPT_MODULE] = self._module
+        sys.modules[SCRIPT_MODULE] = sys.modules["__main__"] = self._module
         sys.path.insert(0, str(self._path.resolve().parent))
         sys.argv = [str(self._path)]
         try:

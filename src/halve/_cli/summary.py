@@ -92,7 +92,7 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
 def _section(table: Table, width: int) -> Iterator[Text]:
     yield Text()
     yield Text(table.title, "bold")
-    for row, line in enumerate(table.lines(width, most=2)):
+    for row, line in enumerate(table.lines(width, most=3)):
         yield Text(line, "" if row else "dim")
 
 

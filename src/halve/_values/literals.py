@@ -10,7 +10,8 @@ MAX_NESTING = 32
 MAX_ITEMS = 1_000_000
 
 # A script has one module name under `python` and another under `halve run`; both must resume one checkpoint.
-SCRIPT_MODULE = "__halve_script__"
+# This one is what multiprocessing calls the main script, so spawned processes find what the script defines.
+SCRIPT_MODULE = "__mp_main__"
 
 _COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
 

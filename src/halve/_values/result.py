@@ -205,5 +205,5 @@ def config_text(evaluation: Evaluation, width: int = 40) -> str:
 
 
 def leaders_table(leaders: list[Evaluation]) -> Table:
-    rows = [(str(e.trial_id), number(e.budget), score_text(e), config_text(e)) for e in leaders]
+    rows = [(str(e.trial_id), number(e.budget), score_text(e), config_text(e, 28)) for e in leaders]
     return Table("Leaderboard", ("trial", "budget", "score", "config"), rows, ">><<")

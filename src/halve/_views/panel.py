@@ -32,7 +32,7 @@ def panel(tally: Tally, elapsed: float, left: float | None, width: int) -> list[
     under_way = tally.brackets.copy()
     lines += [_bracket(tally, *entry) for entry in islice(under_way.items(), _MOST_BRACKETS)]
     if len(under_way) > _MOST_BRACKETS:
-        lines[-1].append(f"  (+{len(under_way) - _MOST_BRACKETS:,} brackets)", "dim")
+        lines[-1].append(f"  (+{len(under_way) - _MOST_BRACKETS:,} more)", "dim")
     for line in lines:
         line.truncate(width, overflow="ellipsis")
     return lines

@@ -152,11 +152,11 @@ class Progress:
         with _ignoring_lost_output():
             try:
                 while not self._closing:
+                    self._say_notes()
+                    if (elapsed := time.monotonic() - self._started) >= _TICK:
+                        self._display.show(self._tally, elapsed, self._time_left())
                     self._wake.wait(_TICK)
                     self._wake.clear()
-                    self._say_notes()
-                    if not self._closing:
-                        self._display.show(self._tally, time.monotonic() - self._started, self._time_left())
             finally:
                 self._display.close()
             self._say_notes()

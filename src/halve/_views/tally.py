@@ -11,6 +11,8 @@ from .._values.result import Result, ranking
 # A call that has been told to wait counts as retrying for a moment longer, so that the count doesn't flicker.
 _RETRY_LINGERS = 1.0
 
+LONG_PAUSE = 60.0  # seconds with nothing running, as between a stop and a resume
+
 
 class Tally:
     """``incremental`` says that a promoted trial pays only for the added budget."""
@@ -94,9 +96,10 @@ class Tally:
 
 
 def active_seconds(evaluations: Iterable[Evaluation]) -> float:
-    """The time during which at least one of the evaluations was running."""
+    """From the first start to the last end, with long pauses left out."""
     total, reached = 0.0, float("-inf")
     for started, finished in sorted((e.started, e.finished) for e in evaluations):
         if finished > reached:
-            total, reached = total + finished - max(started, reached), finished
+            total += finished - (started if started - reached > LONG_PAUSE else reached)
+            reached = finished
     return total

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .._calls.secrets import is_credential
+from .._calls.secrets import REDACTED, is_credential
 from .._values.evaluation import Evaluation
 from .._values.result import Result, StopReason, config_text, score_text, size_text
 from .._values.text import clip, counted, number, printable, printable_lines, span, value_text
@@ -62,7 +62,7 @@ def best(e: Evaluation) -> str:
 
 def shown(name: str, value: object) -> str:
     """A parameter's value in full. A checkpoint holds no keys, but a sweep without one may."""
-    return "[redacted]" if is_credential(name, value) else value_text(value, 6)
+    return REDACTED if is_credential(name, value) else value_text(value, 6)
 
 
 def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
@@ -72,7 +72,7 @@ def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
         lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best)}")
     if result.stop_reason not in (None, StopReason.ABORTED):  # that one follows the error
         lines.append(how_to_resume(result.stop_reason, checkpoint))
-    return "\n".join(lines)
+    return "\n" * (result.stop_reason is StopReason.INTERRUPTED) + "\n".join(lines)  # past the echoed ^C
 
 
 def how_to_resume(reason: StopReason | None, checkpoint: Path | None) -> str:

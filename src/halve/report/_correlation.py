@@ -7,7 +7,7 @@ import numpy as np
 
 from .._values.result import Result
 from .._values.text import number
-from ._frame import Frame, ranks
+from ._frame import Array, Frame
 
 _FEWEST = 4
 _WEAK, _GOOD = 0.3, 0.6
@@ -43,11 +43,17 @@ def correlations_of(frame: Frame) -> list[RankCorrelation]:
     lows, highs, found = frame.budget[before], frame.budget[after], []
     for low, high in sorted(set(zip(lows.tolist(), highs.tolist(), strict=True))):
         chosen = (lows == low) & (highs == high)
-        x, y = ranks(frame.score[before[chosen]]), ranks(frame.score[after[chosen]])
+        x, y = _ranks(frame.score[before[chosen]]), _ranks(frame.score[after[chosen]])
         if len(x) >= _FEWEST and np.ptp(x) and np.ptp(y):
             rho = float(np.corrcoef(x, y)[0, 1])
             found.append(RankCorrelation(whole(low), whole(high), len(x), rho, _interval(rho, len(x))))
     return found
+
+
+def _ranks(values: Array) -> Array:
+    """Ties share their mean rank."""
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray((np.cumsum(counts) - counts / 2)[inverse])
 
 
 def whole(budget: float) -> float:
@@ -83,4 +89,4 @@ def verdict_of(frame: Frame, correlations: list[RankCorrelation]) -> str:
         )
     if first.interval[0] <= 0:
         return f"{subject} has too few promoted trials to tell what it predicts: {evidence}."
-    return f"{subject} predicts the next {'well' if first.rho >= _GOOD else 'in part'}: {evidence}."
+    return f"{subject} predicts the next {'well' if round(first.rho, 2) >= _GOOD else 'in part'}: {evidence}."

@@ -21,7 +21,10 @@ def learning_curves(frame: Frame) -> dict[str, Spec]:
     best_bracket = frame.bracket[frame.best_first[0]]
     shown = sorted(sorted(groups.values(), key=lambda group: best_bracket not in group)[: 2 * _MOST_PANELS])
     is_out = _eliminated(frame, counts)
-    y = score_axis(frame, np.flatnonzero(frame.ok))
+    # The scale fits the curves, and the trials that just missed promotion.
+    curves = frame.loss[frame.ok & ((frame.following >= 0) | (frame.budget == frame.budgets[-1]))]
+    worst = curves.min() + 2 * (np.quantile(curves, 0.95) - curves.min()) if len(curves) >= 8 else None
+    y = score_axis(frame, np.flatnonzero(frame.ok), worst)
     return {f"curves/{group[0]}": _panel(frame, group, is_out, y) for group in shown}
 
 
@@ -81,7 +84,7 @@ def _panel(frame: Frame, brackets: list[int], is_out: Array, y: Spec) -> Spec:
     limits = np.log10([frame.budgets[0], frame.budgets[-1]])
     x = titled("budget", type="log", tickvals=ticks, ticktext=[number(whole(tick), 3) for tick in ticks])
     x["range"] = (limits + np.array([-0.07, 0.07]) * np.ptp(limits)).tolist()
-    return chart(_title(brackets, len(ends), int((inside & is_last).sum())), traces, x, y, height=290)
+    return chart(_title(brackets, len(ends), int((inside & is_last).sum())), traces, x, y, height=280)
 
 
 def _title(brackets: list[int], shown: int, trials: int) -> str:

@@ -11,10 +11,9 @@ from .._values.checks import brief
 from .._values.errors import DefinitionError
 from .._values.nodes import Categorical, Node
 from .._values.result import Result
+from .._views.tally import LONG_PAUSE
 
 Array: TypeAlias = NDArray[Any]
-
-LONG_PAUSE = 60.0  # seconds with nothing running, as between a stop and a resume
 
 
 class Frame:
@@ -92,9 +91,3 @@ class Frame:
 
     def _column(self, name: str, kind: type) -> Array:
         return np.array(list(map(attrgetter(name), self.result.evaluations)), kind)
-
-
-def ranks(values: Array) -> Array:
-    """From -0.5 to 0.5. Ties share their mean rank."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((np.cumsum(counts) - counts / 2)[inverse] / len(values) - 0.5)

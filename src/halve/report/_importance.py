@@ -1,26 +1,34 @@
 """How much each parameter matters.
 
-An additive model, with a curve for each range and a level for each option, is fitted to the trials' ranks.
-A parameter's importance is the fit that is lost without it, less what chance would give. So it gets no credit
-for moving along with another, as idle parameters do under a sampler that learns.
+An additive model, with a curve for each range and a level for each option, is fitted to the scores. A
+parameter's importance is how far its fitted effect varies across its range, less what noise alone would give.
+The effects are fitted together, so a parameter gets no credit for moving along with another, as idle ones do
+under a sampler that learns.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from .._values.nodes import Node, Numeric
+from .._values.nodes import Categorical, Node, Numeric
 from .._values.result import Result
-from ._frame import Array, Frame, ranks
+from ._frame import Array, Frame
 
 _MOST_TRIALS, _MOST_TERMS, _MOST_OPTIONS = 5000, 1500, 40
 _FEWEST_TRIALS, _FEWEST_SPARE = 10, 4
-_RIDGE = 0.01
+_RIDGE = 0.05
+
+
+class _Terms(NamedTuple):
+    columns: Array  # a row for each trial
+    spread: Array  # the columns' covariance, were the parameter drawn evenly
 
 
 def importance(result: Result) -> dict[str, float]:
-    """For each parameter's path, the share of the variation in rank that it alone explains, largest first.
+    """For each parameter's path, its share of the score's variation across the space, largest first.
 
-    Each trial counts once, ranked among those that began at the same budget. Effects that arise only from
-    parameters in combination are not counted. The dict is empty if there are too few trials to tell.
+    Each trial counts once, at its first budget. What the shares leave of 1 is noise, and effects that arise
+    only from parameters in combination. The dict is empty if there are too few different scores to tell.
     """
     return importance_of(Frame(result))
 
@@ -29,47 +37,68 @@ def importance_of(frame: Frame) -> dict[str, float]:
     rows = frame.sample(np.flatnonzero(frame.ok & frame.is_first), _MOST_TRIALS)
     if len(rows) < _FEWEST_TRIALS or not frame.parameters:
         return {}
-    target, budgets = np.zeros(len(rows)), frame.budget[rows]
-    for budget in np.unique(budgets):
-        target[budgets == budget] = ranks(frame.loss[rows][budgets == budget])
-    knots = int(np.clip(min(len(rows) // 3, _MOST_TERMS) // len(frame.parameters) + 1, 3, 8))
-    terms = [_terms(node, values[rows], knots) for node, values in frame.parameters]
-    shares = _unique_shares(terms, target)
+    budgets = frame.budget[rows][:, None] == np.unique(frame.budget[rows])
+    knots = int(np.clip(min(len(rows) // 4, _MOST_TERMS) // len(frame.parameters) + 1, 3, 8))
+    terms = [_terms(node, values[rows], knots, _reach(frame, node)) for node, values in frame.parameters]
+    shares = _shares(terms, budgets, _tamed(frame.score[rows], budgets))
     named = {node.path: share for (node, _), share in zip(frame.parameters, shares, strict=False)}
     return dict(sorted(named.items(), key=lambda item: -item[1]))
 
 
-def _terms(node: Node, values: Array, knots: int) -> Array:
+def _tamed(scores: Array, budgets: Array) -> Array:
+    """Distances from each budget's median, with the far ones drawn in, so that a few can't decide it all."""
+    distances = scores / 2 - budgets @ np.array([np.median(scores[own] / 2) for own in budgets.T])
+    sizes = np.abs(distances[distances != 0])
+    scale = np.quantile(sizes, 0.75, method="lower") if len(sizes) else 1.0
+    return np.asarray(np.arcsinh(np.clip(distances, -30 * scale, 30 * scale) / scale / 2))
+
+
+def _reach(frame: Frame, node: Node) -> float:
+    """The share of the space in which a parameter is active."""
+    reach = 1.0
+    while node.parent >= 0:
+        node = frame.result.space.nodes[node.parent]
+        assert isinstance(node, Categorical)
+        reach /= len(node.values)
+    return reach
+
+
+def _terms(node: Node, values: Array, knots: int, reach: float) -> _Terms:
     """Columns centred where the parameter is active and 0 elsewhere, so a branch keeps its own effect."""
     active = ~np.isnan(values)
-    seen = values[active]
+    seen = np.log(values[active]) if isinstance(node, Numeric) and node.log else values[active]
     levels, counts = np.unique(seen, return_counts=True)
     if len(levels) < 2:
-        return np.zeros((len(values), 0))
+        return _Terms(np.zeros((len(values), 0)), np.zeros((0, 0)))
     if isinstance(node, Numeric):
-        position = np.log(seen) if node.log else seen
-        places = np.quantile(np.unique(position), np.linspace(0, 1, min(knots, len(levels))))
-        columns = np.array([np.interp(position, places, hat) for hat in np.eye(len(places))[1:]]).T
+        even = np.linspace(levels[0], levels[-1], 50)
+        count = min(knots, len(levels))
+        # Halfway between even and where the trials are: both the ends and the crowded middle get their bends.
+        places = (np.quantile(levels, np.linspace(0, 1, count)) + np.linspace(even[0], even[-1], count)) / 2
+        tried, evenly = (
+            np.array([np.interp(x, places, hat) for hat in np.eye(count)]).T for x in (seen, even)
+        )
     else:
-        common = levels[np.argsort(-counts, kind="stable")][1 : _MOST_OPTIONS + 1]
-        columns = (seen[:, None] == common).astype(float)
-    terms = np.zeros((len(values), columns.shape[1]))
-    terms[active] = columns - columns.mean(axis=0)
-    return terms
+        common = levels[np.argsort(-counts, kind="stable")][:_MOST_OPTIONS]
+        tried, evenly = ((x[:, None] == common).astype(float) for x in (seen, levels))
+    columns = np.zeros((len(values), tried.shape[1]))
+    columns[active] = tried - tried.mean(axis=0)
+    return _Terms(columns, reach * np.cov(evenly.T, bias=True))
 
 
-def _unique_shares(terms: list[Array], target: Array) -> list[float]:
-    design, total = np.hstack(terms), float(target @ target)
+def _shares(terms: list[_Terms], budgets: Array, target: Array) -> list[float]:
+    design = np.hstack([*(own.columns for own in terms), budgets])
     inverse = np.linalg.inv(design.T @ design + _RIDGE * np.eye(design.shape[1]))
     weights = inverse @ (design.T @ target)
-    freedom = 1 - _RIDGE * np.diag(inverse)  # how much of a free parameter each column is
-    spare = len(target) - 1 - freedom.sum()
-    if spare < _FEWEST_SPARE or total < 1e-12:
+    spare = len(target) - (1 - _RIDGE * np.diag(inverse)).sum()
+    if spare < _FEWEST_SPARE or not target.any():
         return []
     noise = float(np.sum((target - design @ weights) ** 2) / spare)
-    shares, start = [], 0
-    for columns in terms:
+    variances, start = [], 0
+    for columns, spread in terms:
         own = slice(start, start := start + columns.shape[1])
-        lost = weights[own] @ np.linalg.solve(inverse[own, own], weights[own])
-        shares.append(max(float(lost - noise * freedom[own].sum()) / total, 0.0))
-    return shares
+        doubt = noise * (
+            inverse[own, own] - _RIDGE * inverse[own] @ inverse[:, own]
+        )  # the weights' covariance
+        variances.append(max(float(weights[own] @ spread @ weights[own] - np.sum(spread * doubt)), 0.0))
+    return [variance / (sum(variances) + noise) for variance in variances]

@@ -50,7 +50,10 @@ def _best(frame: Frame, title: str, order: Array, x: Array, axis: Spec) -> Spec:
     line = dots(frame, np.append(steps, steps[-1]), np.append(x[steps], x.max()), {}, name="best so far")
     traces.append(line | {"mode": "lines", "line": {"shape": "hv", "color": WINNER, "width": 2}})
     traces.append(winner(frame, x[steps[-1:]]) | {"showlegend": False})
-    return chart(title, traces, axis, score_axis(frame, rows), height=360)
+    # The gains that matter are among the better half, and at the winner's budget.
+    rivals = frame.loss[frame.ok & (frame.budget == frame.budget[steps[-1]])]
+    worst = max(np.quantile(frame.loss[rows], 0.6), np.quantile(rivals, 0.75)) if len(rows) > 20 else None
+    return chart(title, traces, axis, score_axis(frame, rows, worst), height=360)
 
 
 def timeline(frame: Frame) -> dict[str, Spec]:

@@ -121,7 +121,7 @@ def _sections(frame: Frame, specs: Mapping[str, Spec], rows: int) -> Iterator[st
         yield _section(
             "rounds", "Do early rounds predict later ones?", intro, body + grid("rank_corr", "whole")
         )
-    intro = "Importance is what a parameter alone explains of the trials' ranks in their first round."
+    intro = "Importance is how far the score moves across a parameter's range, in the trials' first round."
     if "importance" not in specs:
         intro = "There are too few different scores to tell which parameters matter."
     if len(frame.parameters) > MOST_CHARTS:

@@ -69,7 +69,7 @@ def _range_axis(node: Numeric) -> Spec:
     axis: Spec = {"range": (ends + np.array([-0.04, 0.04]) * (np.ptp(ends) or 1)).tolist()}
     if node.log:
         decades = np.ptp(ends)
-        ticks = {"dtick": int(decades // 7 + 1), "exponentformat": "power"} if decades >= 2 else {}
+        ticks = {"dtick": int(decades // 7 + 1), "exponentformat": "e"} if decades >= 2 else {}
         if 0.7 < decades < 2:
             ticks = {"dtick": "D2", "minorloglabels": "complete"}
         return axis | {"type": "log"} | ticks
@@ -109,7 +109,7 @@ def importance_chart(importance: Mapping[str, float]) -> dict[str, Spec]:
         "textposition": "outside",
         "hoverinfo": "skip",
     }
-    x = titled("share of the variation in rank", tickformat=".0%", range=[0, max(shares[0] * 1.12, 0.1)])
+    x = titled("share of the score's variation", tickformat=".0%", range=[0, max(shares[0] * 1.12, 0.1)])
     y = {"tickvals": places, "ticktext": [label(path, 36) + " " for path in paths], "autorange": "reversed"}
     title = "Importance" + f" (top {_MOST_BARS})" * (len(importance) > _MOST_BARS)
     return {"importance": chart(title, [bars], x, y, 110 + 26 * len(paths), showlegend=False)}

@@ -12,9 +12,17 @@ from ._frame import Array, Frame
 Spec: TypeAlias = dict[str, Any]
 
 INK, MUTED, GRID, ACCENT, WINNER, FAILED = "#1c2430", "#9aa5b4", "#e9edf2", "#2563c9", "#e8890c", "#d63b3b"
-_RAMP = np.array([(178, 208, 234), (88, 165, 205), (37, 99, 201), (25, 32, 96)])  # from low budgets to high
+_RAMP = np.array([(160, 198, 230), (70, 160, 200), (37, 99, 201), (25, 32, 96)])  # from low budgets to high
 _MOST_IN_LEGEND = 8
-_AXIS = {"gridcolor": GRID, "zeroline": False, "automargin": True, "title": {"standoff": 8}}
+_AXIS = {
+    "gridcolor": GRID,
+    "zeroline": False,
+    "automargin": True,
+    "ticks": "outside",
+    "ticklen": 4,
+    "tickcolor": "white",
+    "title": {"standoff": 8, "font": {"size": 12, "color": "#5b6778"}},
+}
 
 
 def label(text: str, width: int) -> str:
@@ -96,26 +104,25 @@ def hover(frame: Frame, rows: Array) -> list[str]:
     ]
 
 
-def score_axis(frame: Frame, rows: Array) -> Spec:
-    """A few diverged trials must not flatten the rest, so the scale may be logarithmic or cut short."""
-    scores = frame.score[rows]
-    if (
-        len(scores)
-        and scores.min() > 0
-        and np.quantile(scores, 0.75) > 100 * scores.min()
-        and frame.result.direction == "minimize"
-    ):
-        return titled("score", type="log", exponentformat="power")
-    if len(scores) >= 8:
-        losses = frame.loss[rows]
-        best, typical = losses.min(), np.quantile(losses, 0.85, method="lower")
-        spread = typical - best
-        if spread > 0 and losses.max() > best + 10 * spread:
-            edge = losses[losses <= best + 4 * spread].max()
-            ends = np.array([best, edge]) + np.array([-0.05, 0.05]) * (edge - best)
-            ends = np.sort(ends if frame.result.direction == "minimize" else -ends)
-            return titled(f"score ({(losses > edge).sum():,} off the scale)", range=ends.tolist())
-    return titled("score")
+def score_axis(frame: Frame, rows: Array, worst: float | None = None) -> Spec:
+    """A few diverged trials must not flatten the rest, so the scale is logarithmic or cut short if need be.
+
+    ``worst`` is a loss past which nothing need be seen.
+    """
+    losses, is_minimized = frame.loss[rows], frame.result.direction == "minimize"
+    best, typical = losses.min(), np.quantile(losses, 0.85, method="lower")
+    if is_minimized and best > 0 and typical > 100 * best:
+        return titled("score", type="log", exponentformat="e")
+    if worst is None or worst <= best:
+        is_flattened = len(losses) >= 8 and 0 < 10 * (typical - best) < losses.max() - best
+        worst = best + 4 * (typical - best) if is_flattened else losses.max()
+    worst = losses[losses <= worst].max()
+    if worst == best:
+        return titled("score")
+    ends = np.array([best, worst]) + np.array([-0.08, 0.08]) * (worst - best)
+    hidden = int((losses > ends[1]).sum())
+    title = f"score ({hidden:,} off the scale)" if hidden else "score"
+    return titled(title, range=np.sort(ends if is_minimized else -ends).tolist())
 
 
 def time_unit(longest: float) -> tuple[float, Spec]:

@@ -2,6 +2,7 @@
 "use strict";
 
 const PAGE_ROWS = 25;
+const GLYPHS = { star: "★", x: "✖", "x-thin": "×", "line-ns": "|", "line-ew": "|" };
 
 async function unpack(id) {
   const binary = atob(document.getElementById(id).textContent);
@@ -21,8 +22,28 @@ function showNavigation() {
   }
 }
 
+// Small charts side by side share one key, in place of a legend each.
+function shareKey(grid, charts) {
+  const entries = new Map();
+  for (const box of grid.children) {
+    const { data, layout } = charts[box.dataset.chart];
+    layout.showlegend = false;
+    for (const trace of data) {
+      if (trace.name && trace.x.length && trace.showlegend !== false) entries.set(trace.name, trace.marker);
+    }
+  }
+  const key = add(grid.parentNode, "p", "", "key");
+  for (const [name, marker] of entries) {
+    const entry = add(key, "span");
+    add(entry, "b", GLYPHS[marker.symbol] ?? "●").style.color = marker.color ?? marker.line.color;
+    entry.append(name);
+  }
+  grid.before(key);
+}
+
 async function showCharts() {
   const charts = await unpack("chart-data");
+  for (const grid of document.querySelectorAll(".thirds")) shareKey(grid, charts);
   const waiting = new Set(document.querySelectorAll(".chart"));
   const config = { responsive: true, displaylogo: false, modeBarButtons: [["toImage", "autoScale2d", "resetScale2d"]] };
   const draw = (box) => {
