@@ -54,15 +54,6 @@ class Task:
             return raised(error)
         return value if inspect.isawaitable(value) else returned(value)
 
-    def run(self, call: Call) -> Reply:
-        """Make the call in a thread that has no event loop."""
-        started = self.start(call)
-        if isinstance(started, Reply):
-            return started
-        import anyio
-
-        return anyio.run(finish, started)
-
 
 async def finish(awaitable: Awaitable[Any]) -> Reply:
     """Await the objective. Cancellation and interrupts pass through."""

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from attrs import frozen
+from attrs import field, frozen
 
 
 @frozen
@@ -19,8 +19,8 @@ class Trial:
     seed: int
     previous_budget: int
     load_dir: Path | None
-    unmade_save_dir: str
-    save_mode: int = 0o777
+    unmade_save_dir: str = field(repr=False)
+    save_mode: int = field(default=0o777, repr=False)
 
     @property
     def save_dir(self) -> Path:

@@ -1,5 +1,6 @@
 """One generator objective, which stays in a single task or thread from its first line to its last."""
 
+import contextvars
 import inspect
 import warnings
 from collections.abc import AsyncGenerator, Generator
@@ -52,18 +53,22 @@ class PlainCourse(Course):
         super().__init__(task, call)
         self._stragglers, self._thread = stragglers, Thread("generator")
         self._generator: Generator[Any, None, None] | None = None
+        self._context = contextvars.copy_context()  # a `with np.errstate(...)` may span its rounds
         self._closing: Errand[None] | None = None
         self._timed_out = False
 
     async def advance(self, timeout: float | None) -> bool:
         """Go on to the target. False if it timed out."""
         await self._stragglers.make_room()
-        self._timed_out = not await self._stragglers.wait(self._thread.submit(self._advance), timeout)
+        errand = self._thread.submit(self._context.run, self._advance)
+        self._timed_out = not await self._stragglers.wait(errand, timeout)
+        if self.ended:
+            self.close()  # it needs no thread to keep its last score
         return not self._timed_out
 
     def close(self) -> None:
         if self._closing is None:
-            self.closed, self._closing = True, self._thread.submit(self._close)
+            self.closed, self._closing = True, self._thread.submit(self._context.run, self._close)
             self._thread.close()
 
     async def wait_closed(self, deadline: float) -> None:
@@ -76,6 +81,8 @@ class PlainCourse(Course):
             self._generator = self._generator or self.task.invoke(self.call)
             while self.needs_step():
                 self.take(next(self._generator))
+        except KeyboardInterrupt:
+            raise
         except BaseException as error:
             self.end(error)
         return True
@@ -140,8 +147,9 @@ class AsyncCourse(Course):
                 await self._wake.wait()
             except BaseException as cancellation:
                 # One of the generator's own scopes, which are still open in this task, was cancelled.
-                self.closed = True
-                await generator.athrow(cancellation)
+                # While it is paused, that costs a replay. Once its next round has begun, it is that round's.
+                self.closed = self.closed or self._paused.is_set()
+                self.take(await generator.athrow(cancellation))
         await generator.aclose()
 
     def _ended_by(self, error: BaseException) -> None:

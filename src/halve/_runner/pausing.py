@@ -69,74 +69,81 @@ class Pausing(OneCallEach):
         self._plan, self._sign = definition.plan, 1 if definition.direction == "maximize" else -1
         self._max_budget = definition.plan.max_budget
         self._running: set[_Course] = set()
-        self._paused: dict[int, _Course] = {}  # by trial id; those that have ended are here too
+        self._paused: dict[int, _Course] = {}  # by trial id
+        self._ended: dict[int, _Course] = {}  # early; they hold only their last score
         self._promoted: set[int] = set()
+        self._stepless: set[int] = set()  # the slots of evaluations that only repeat a last score
         self._closing: list[_Course] = []
 
     def begin(self, job: Job) -> Unit | None:
-        course = self._paused.get(job.trial_id)
-        if course is not None and course.ended and not self._is_last(job):
-            self._recorder.record(job, _reply(course, job), cached=True)
-            return None
         return Unit(job, job.budget - job.previous_budget)
 
     async def attempt(self, unit: Unit) -> tuple[Reply, float | None]:
         job = unit.job
         course = await self._course_for(job)
-        course.target = job.budget
-        in_time = course.ended or await course.advance(self._timeout)
-        reply = _reply(course, job) if in_time else timed_out(self._timeout)
+        course.target, steps, timeout = job.budget, course.steps, self._timeout
+        if timeout is not None and job.previous is not None and not steps:
+            timeout *= job.round + 1  # each round that is replayed had a timeout of its own
+        in_time = course.ended or await course.advance(timeout)
+        reply = _reply(course, job) if in_time else timed_out(timeout)
         paid = math.fsum(cost for _, cost in course.costs) if course.costs else None
         course.costs = []
         if reply.outcome.score is None:
             self._close(course)
-        elif not self._is_last(job):
-            self._paused[job.trial_id] = course
         else:
-            course.close()  # now, since its `finally` may save the model
-            await course.wait_closed(self._closing_deadline())
-            if self._keeper is not None and course.call.trial is not None:
-                unit.state = await self._keeper.collect(course.call.trial, keep=True)
+            if course.steps == steps:
+                self._stepless.add(job.slot)
+            if job.round < self._plan.brackets[job.bracket].s:
+                (self._ended if course.ended else self._paused)[job.trial_id] = course
+            else:
+                course.close()  # now, since its `finally` may save the model
+                await course.wait_closed(self._closing_deadline())
+                if self._keeper is not None and course.call.trial is not None:
+                    unit.state = await self._keeper.collect(course.call.trial, keep=True)
         self._running.discard(course)
         return reply, paid
+
+    def conclude(self, unit: Unit, reply: Reply, paid: float, held: float) -> None:
+        is_stepless = unit.job.slot in self._stepless  # then it is no proof that an outage is over
+        self._stepless.discard(unit.job.slot)
+        self._recorder.record(unit.job, reply, paid, held, unit.state, cached=is_stepless)
+        if len(self._paused) > self._cap:
+            self._close(self._paused.pop(min(self._paused, key=self._worth)))
 
     def listen(self, event: Event) -> None:
         if isinstance(event, TrialPromoted):
             self._promoted.add(event.evaluation.trial_id)
-        elif isinstance(event, TrialEliminated) and event.evaluation.trial_id in self._paused:
-            self._close(self._paused.pop(event.evaluation.trial_id))
+        elif isinstance(event, TrialEliminated) and (course := self._take(event.evaluation.trial_id)):
+            self._close(course)
 
     async def close_all(self, deadline: float) -> None:
-        for course in (*self._running, *self._paused.values()):
+        for course in (*self._running, *self._paused.values(), *self._ended.values()):
             self._close(course)
-        self._running, self._paused = set(), {}
+        self._running, self._paused, self._ended = set(), {}, {}
         await self._finish_closing(deadline)
 
+    def _take(self, trial_id: int) -> _Course | None:
+        self._promoted.discard(trial_id)
+        return self._paused.pop(trial_id, None) or self._ended.pop(trial_id, None)
+
     async def _course_for(self, job: Job) -> _Course:
-        self._promoted.discard(job.trial_id)
         await self._finish_closing()  # their models go before another is made
-        course = self._paused.get(job.trial_id)
-        if course is None or course.closed:
+        course = self._take(job.trial_id)
+        if course is not None and course.closed and not course.ended:  # it broke down while paused
+            self._close(course)
+            await self._finish_closing()
+            course = None
+        if course is None:
             trial = None if self._keeper is None else await self._keeper.prepare(job, previous=None)
             course = self._start(Call(job.point, self._max_budget, trial))
-        self._paused.pop(job.trial_id, None)
         self._running.add(course)
         return course
 
-    def conclude(self, unit: Unit, reply: Reply, paid: float, held: float) -> None:
-        super().conclude(unit, reply, paid, held)
-        if len(self._paused) > self._cap:
-            holding = [trial_id for trial_id, course in self._paused.items() if not course.ended]
-            if len(holding) > self._cap:
-                self._close(self._paused.pop(min(holding, key=self._worth)))
-
-    def _worth(self, trial_id: int) -> tuple[bool, int, float]:
+    def _worth(self, trial_id: int) -> tuple[bool, bool, int, float]:
         """The first to go is the cheapest to replay, and the least likely to be promoted."""
         course = self._paused[trial_id]
-        return trial_id in self._promoted, course.steps, self._sign * (course.last.outcome.score or 0.0)
-
-    def _is_last(self, job: Job) -> bool:
-        return job.round == self._plan.brackets[job.bracket].s
+        score = self._sign * (course.last.outcome.score or 0.0)
+        return not course.closed, trial_id in self._promoted, course.steps, score
 
     def _close(self, course: _Course) -> None:
         course.close()

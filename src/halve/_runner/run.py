@@ -75,6 +75,8 @@ class _Run:
             so_far = self._result(running=True)
             self._emit(SweepStarted(so_far, start.voided, setup.checkpoint, setup.concurrency, incremental))
         try:
+            if setup.task.signature.wants("trial"):
+                self._keep_state()
             if not self._core.finished:
                 await self._work(yield_often)
             self._judge()
@@ -85,14 +87,14 @@ class _Run:
             result = await self._finish()
         return result
 
+    def _keep_state(self) -> None:
+        """Also for a finished sweep, whose last run may have been killed before it tidied up."""
+        start, durable = self._start, self._setup.checkpoint is not None
+        self._keeper = StateKeeper(start.state_dir, start.sweep_id, durable, self._core, start.confirmations)
+        self._listeners.append(self._keeper.listen)
+
     async def _work(self, yield_often: bool) -> None:
-        setup, start, limits = self._setup, self._start, self._setup.limits
-        if setup.task.signature.wants("trial"):
-            durable = setup.checkpoint is not None
-            self._keeper = StateKeeper(
-                start.state_dir, start.sweep_id, durable, self._core, start.confirmations
-            )
-            self._listeners.append(self._keeper.listen)
+        setup, limits = self._setup, self._setup.limits
         async with self._open_work() as work:
             self._recorder.emit = fan_out(self._listeners)
             caller = Caller(work, limits, setup.concurrency, self._spending, self._stop, self._emit)

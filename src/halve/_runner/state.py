@@ -33,12 +33,8 @@ class StateKeeper:
     def __init__(
         self, root: Path, sweep_id: str, durable: bool, core: Core, confirmations: Confirmations
     ) -> None:
-        self._root, self._prefix, self._durable, self._confirmations = (
-            root,
-            f"{sweep_id}-",
-            durable,
-            confirmations,
-        )
+        self._root, self._prefix = root, f"{sweep_id}-"
+        self._durable, self._confirmations = durable, confirmations
         self._definition, self._rank = core.definition, ranking(core.definition.direction)
         self._thread = Thread("state")
         self._alive = {e.trial_id: e.state for e in core.contenders() if e.state}

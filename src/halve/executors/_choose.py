@@ -1,6 +1,6 @@
 """From ``Sweep``'s ``executor`` argument to an executor."""
 
-from typing import Any
+import concurrent.futures
 
 from .._calls.task import Task
 from .._values.checks import brief
@@ -9,10 +9,14 @@ from ._base import Executor
 from ._local import Local
 
 
-def choose_executor(given: Any, task: Task, concurrency: int) -> Executor:
+def choose_executor(given: object, task: Task, concurrency: int) -> Executor:
     if given is None:
         return Local()
-    if not isinstance(given, Executor):
+    if isinstance(given, concurrent.futures.Executor):
+        from ._futures import Futures
+
+        given = Futures(given)
+    elif not isinstance(given, Executor):
         raise DefinitionError(
             f"executor must be Processes(), Dask(client) or a concurrent.futures.Executor, not {brief(given)}"
         )

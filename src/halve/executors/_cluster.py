@@ -1,0 +1,110 @@
+"""One run's tasks on a Dask cluster. The talking is done on the client's own loop, whatever ours is."""
+
+import asyncio
+import secrets
+from collections.abc import Mapping
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any
+
+from .._calls.task import Task
+from .._values.errors import DefinitionError
+from ._borrowed import SMALL, Borrowed, outcome_of
+from ._guest import Report, forget, serve
+
+_LARGE_STATE = 1 << 20  # bytes; more than this does not belong in a task graph
+_MOST_RESUBMISSIONS = 10
+
+
+class OnCluster(Borrowed):
+    def __init__(
+        self, client: Any, resources: Mapping[str, float] | None, task: Task, concurrency: int
+    ) -> None:
+        super().__init__(task, concurrency, shares_disk=False)
+        _check_usable(client)
+        self._client, self._loop = client, client.loop.asyncio_loop
+        self._resources = resources and dict(resources)
+        self._small_parcel = self.parcel if len(self.parcel) <= SMALL else None
+        self._scattered: Any = None
+        self._scattering = asyncio.Lock()
+
+    async def __aexit__(self, *details: object) -> None:
+        await super().__aexit__(*details)
+        with suppress(RuntimeError):  # the client has been closed
+            self._loop.call_soon_threadsafe(self._tidy)
+
+    async def send(self, order: bytes, state: bytes | None) -> Report:
+        self._require_connection()
+        return await outcome_of(asyncio.run_coroutine_threadsafe(self._converse(order, state), self._loop))
+
+    async def _converse(self, order: bytes, state: bytes | None) -> Report:
+        """A restart, or the loss of the worker that held scattered data, cancels a task: submit it again."""
+        for _ in range(_MOST_RESUBMISSIONS):
+            self._require_connection()
+            parcel = None
+            try:
+                shipped = state if state is None or len(state) < _LARGE_STATE else await self._scatter(state)
+                report = await self._submit(order, self._small_parcel, shipped)
+                if report.reply is None:
+                    parcel = await self._scattered_parcel()
+                    report = await self._submit(order, parcel, shipped, report.address)
+                return report
+            except CancelledError as error:
+                reason = str(error)
+                if parcel is self._scattered:
+                    self._scattered = None
+        raise RuntimeError(f"Dask cancelled the task {_MOST_RESUBMISSIONS} times: {reason}")
+
+    async def _submit(self, order: bytes, parcel: Any, state: Any, address: str | None = None) -> Report:
+        # Only a worker's first task depends on the parcel. Otherwise Dask would crowd its few holders.
+        placing = {} if address is None else {"workers": [address], "allow_other_workers": True}
+        key = f"halve-{secrets.token_hex(16)}"
+        future = self._client.submit(
+            serve, order, parcel, state, key=key, resources=self._resources, **placing
+        )
+        try:
+            report: Report = await future
+            return report
+        finally:
+            future.release()
+
+    async def _scattered_parcel(self) -> Any:
+        """It is uploaded once, and workers fetch it from each other."""
+        async with self._scattering:
+            if self._scattered is None or self._scattered.status != "finished":
+                self._scattered = await self._scatter(self.parcel)
+            return self._scattered
+
+    async def _scatter(self, data: bytes) -> Any:
+        while True:
+            try:
+                return await self._client.scatter(data, hash=False)
+            except TimeoutError:  # there is no worker yet; a batch queue may take hours
+                self._require_connection()
+            except OSError as error:  # the worker died while it received the data
+                raise CancelledError(str(error)) from error
+
+    def _require_connection(self) -> None:
+        if self._client.status != "running":
+            raise ConnectionError(f"the Dask client is {self._client.status}")
+
+    def _tidy(self) -> None:
+        self._scattered = None
+        if self._client.status == "running":
+            tidying = self._loop.create_task(self._forget_everywhere())
+            _tidying.add(tidying)
+            tidying.add_done_callback(_tidying.discard)
+
+    async def _forget_everywhere(self) -> None:
+        with suppress(Exception):  # the cluster may be closing
+            await self._client.run(forget, self.token, on_error="ignore")
+
+
+_tidying: set["asyncio.Task[None]"] = set()  # the loop holds its tasks only weakly
+
+
+def _check_usable(client: Any) -> None:
+    if client.status != "running":
+        raise DefinitionError(f"the Dask client must be running, but is {client.status}")
+    if getattr(client, "_asynchronous", False) and not client.asynchronous:
+        raise DefinitionError("an asynchronous Dask client needs its own loop: use `await sweep.run()` on it")
