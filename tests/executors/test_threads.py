@@ -66,6 +66,25 @@ def test_a_hung_thread_does_not_hold_up_exit(tmp_path):
     assert output_of(tmp_path, source) == "3.0\n" * 3
 
 
+def test_a_process_that_the_objective_forks_can_be_terminated(tmp_path):
+    source = """
+        import multiprocessing
+
+        def objective(config):
+            fork = multiprocessing.get_context("fork")
+            started = fork.Event()
+            child = fork.Process(target=lambda: (started.set(), time.sleep(600)))
+            child.start()
+            started.wait()
+            child.terminate()
+            child.join()
+            return child.exitcode
+
+        print(sweep(objective, halve.Plan.flat(1)).run_sync().best.score)
+    """
+    assert output_of(tmp_path, source) == "-15.0\n"
+
+
 def test_time_in_a_pools_queue_is_not_timeout():
     with ThreadPoolExecutor(1) as pool:
         pool.submit(time.sleep, 0.4)
@@ -75,9 +94,9 @@ def test_time_in_a_pools_queue_is_not_timeout():
 
 
 def test_a_broken_or_closed_pool_fails_no_config(checkpoint):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        with pytest.raises(halve.SweepAborted, match=r"the pool broke.*Processes\(\)"):
-            sweep(lambda _: os._exit(1), Plan.flat(2), executor=pool, checkpoint=checkpoint).run_sync()
+    pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+    with pool, pytest.raises(halve.SweepAborted, match=r"the pool broke.*Processes\(\)"):
+        sweep(lambda _: os._exit(1), Plan.flat(2), executor=pool, checkpoint=checkpoint).run_sync()
     with ThreadPoolExecutor(1) as pool:
         pass
     with pytest.raises(halve.SweepAborted, match="after shutdown"):

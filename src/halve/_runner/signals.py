@@ -1,6 +1,7 @@
 """Ctrl-C and SIGTERM: cancel the work, clean up, then pass the signal on."""
 
 import contextlib
+import os
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -11,6 +12,8 @@ import anyio
 import anyio.lowlevel
 
 _NUDGE_AFTER = 0.2
+
+_handlers: list[object] = []  # ours, while they are installed
 
 
 class Unblock(BaseException):
@@ -41,12 +44,25 @@ def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterato
     taken = {number: handler for number, handler in earlier.items() if _is_default(handler)}
     for number in taken:
         signal.signal(number, handle)
+    _handlers.append(handle)
     try:
         yield
     finally:
+        _handlers.remove(handle)
         for number, handler in taken.items():
             if signal.getsignal(number) == handle:
                 signal.signal(number, handler)
+
+
+def _reset_in_fork() -> None:
+    """A child with our handlers, such as a pool's or a data loader's, would shrug off ``terminate()``."""
+    for number, default in ((signal.SIGINT, signal.default_int_handler), (signal.SIGTERM, signal.SIG_DFL)):
+        if signal.getsignal(number) in _handlers:
+            signal.signal(number, default)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_reset_in_fork)
 
 
 def _is_default(handler: Any) -> bool:
