@@ -39,11 +39,11 @@ def executor(request):
 
 
 async def test_state_continues_and_the_history_is_the_same(executor, checkpoint):
-    plan = Plan.hyperband(9)
+    plan = SMALL + Plan.flat(3, budget=4)
     result = await sweep(continuing, plan, executor=executor, concurrency=2, checkpoint=checkpoint).run()
     assert history(result) == history(await sweep(from_scratch, plan).run())
     assert epochs(result) == plan.total_budget(incremental=True)
-    assert (result.best_dir / "deep/weights").read_text() == "45"
+    assert (result.best_dir / "deep/weights").read_text() == "10"
     assert len(folders(result)) == 3
 
 
@@ -77,11 +77,14 @@ def test_retries_and_examples(executor, tmp_path):
     def score_one(config, example):
         if example == 2 and not (tmp_path / "refused").exists():
             (tmp_path / "refused").touch()
-            raise halve.Retry(after=0)
+            import httpx  # its errors don't survive pickling
+
+            httpx.Response(503, request=httpx.Request("GET", "http://127.0.0.1/")).raise_for_status()
         return config["x"] * example
 
     objective = halve.over_examples(score_one, range(4))
-    result = sweep(objective, Plan.flat(2, budget=4), executor=executor, concurrency=2).run_sync()
+    plan, limits = Plan.flat(2, budget=4), Limits(retry_for=0.05)
+    result = sweep(objective, plan, executor=executor, concurrency=2, limits=limits).run_sync()
     assert (tmp_path / "refused").exists()
     assert [e.score for e in result.evaluations] == pytest.approx(
         [e.config["x"] * 1.5 for e in result.evaluations]

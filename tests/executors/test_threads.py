@@ -4,10 +4,11 @@ import multiprocessing
 import os
 import threading
 import time
+import warnings
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
-from support.scripts import output_of
+from support.scripts import eventually, output_of
 from support.training import sweep
 
 import halve
@@ -46,6 +47,28 @@ def test_going_past_a_hung_thread_is_announced(executor, monkeypatch):
         result = sweep(objective, Plan.flat(2), executor=executor, limits=Limits(timeout=0.2)).run_sync()
     release.set()
     assert [e.score for e in result.evaluations] == [None, 1]
+
+
+@pytest.mark.parametrize("kind", ["function", "generator", "pool"])
+def test_what_a_thread_saves_after_the_run_is_deleted(kind, checkpoint, monkeypatch):
+    monkeypatch.setattr(_stragglers, "_LEAST_GRACE", 0)
+    release, saved = threading.Event(), []
+
+    def function(config, trial):
+        release.wait()
+        saved.append(trial.save_dir)
+        return 1
+
+    def generator(config, trial):
+        yield function(config, trial)
+
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(action="ignore"):
+        options = {"executor": pool if kind == "pool" else None, "limits": Limits(timeout=0.05)}
+        objective = generator if kind == "generator" else function
+        with pytest.raises(halve.SweepAborted, match="timed out"):
+            sweep(objective, Plan.flat(1), checkpoint=checkpoint, **options).run_sync()
+    release.set()
+    eventually(lambda: saved and not saved[0].exists())
 
 
 def test_a_hung_thread_does_not_hold_up_exit(tmp_path):

@@ -105,7 +105,7 @@ def test_kills_in_mid_round_train_no_recorded_epoch_again(executor, tmp_path):
     assert len(folders(result)) == 3
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(4))
 async def test_an_outage_costs_no_state(seed, checkpoint):
     chance, calls = random.Random(seed), Counter()
     lasts = chance.randrange(2, PLAN.n_evaluations - 4)

@@ -11,7 +11,7 @@ import anyio.abc
 
 from .._calls.reply import failed, raised, returned
 from .._calls.task import Call, Task, is_objectives_own
-from ..executors._stragglers import Stragglers
+from ..executors._stragglers import Stragglers, tidy_after
 from ..executors._thread import Errand, Thread
 from .signals import Unblock
 
@@ -69,6 +69,8 @@ class PlainCourse(Course):
     def close(self) -> None:
         if self._closing is None:
             self.closed, self._closing = True, self._thread.submit(self._context.run, self._close)
+            if self._timed_out:
+                tidy_after(self._thread, self.call)
             self._thread.close()
 
     async def wait_closed(self, deadline: float) -> None:

@@ -28,7 +28,7 @@ _PATIENCE = 0.02
 
 
 class StateKeeper:
-    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's outlives the run."""
+    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left."""
 
     def __init__(
         self, root: Path, sweep_id: str, durable: bool, core: Core, confirmations: Confirmations
@@ -65,7 +65,8 @@ class StateKeeper:
             self.discard(trial)
             # Having loaded state and saved none, it has nothing to go on from: that counts as lost state.
             return SavedState(name, 0) if keep and trial.load_dir else None
-        size = await self._thread.submit(_size, self._root / name, self._durable).result(_PATIENCE)
+        with contextlib.closing(Thread("state sync")) as thread:  # so that a large state holds up no other
+            size = await thread.submit(_size, self._root / name, self._durable).result(_PATIENCE)
         return SavedState(name, size or 0)
 
     def discard(self, trial: Trial) -> None:
@@ -89,7 +90,7 @@ class StateKeeper:
 
     def close(self, winner: Evaluation | None) -> Errand[None]:
         """Delete what cancelled attempts left behind."""
-        needed = [winner and winner.state]
+        needed = [None if winner is None else winner.state]
         if self._durable:
             needed += [*self._alive.values(), *(e.state for e in self._best), *(s for _, s in self._doomed)]
         last = self._delete_all_but(needed)

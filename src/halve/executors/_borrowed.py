@@ -30,13 +30,13 @@ T = TypeVar("T")
 
 SMALL = 1 << 14  # bytes; a parcel this small goes with every call, which is cheaper than asking for it
 
-_FATAL_LOSSES = 3
+_FATAL_LOSSES = 4
 
 
 class Borrowed(abc.ABC):
-    def __init__(self, task: Task, concurrency: int, shares_disk: bool) -> None:
+    def __init__(self, task: Task, shares_disk: bool) -> None:
         self.token = secrets.token_hex(8)
-        self._task, self._is_alone, self._shares_disk = task, concurrency == 1, shares_disk
+        self._task, self._shares_disk = task, shares_disk
         self._backend, self._folders = current_backend(), _own_folders()
         self._quarantine = anyio.Lock()
 
@@ -89,11 +89,10 @@ class Borrowed(abc.ABC):
                 losses += getattr(error, "allowed_failures", 0) + 1
                 return None
 
-        report, is_tried_alone = await attempt(), self._is_alone
-        if report is None:
+        if (report := await attempt()) is None:
             async with self._quarantine:
-                while report is None and not (is_tried_alone and losses >= _FATAL_LOSSES):
-                    report, is_tried_alone = await attempt(), True
+                while (report := await attempt()) is None and losses < _FATAL_LOSSES:
+                    pass
         return report or Report(failed("the worker crashed each time that it ran this evaluation"))
 
 

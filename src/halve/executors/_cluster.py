@@ -17,10 +17,8 @@ _MOST_RESUBMISSIONS = 10
 
 
 class OnCluster(Borrowed):
-    def __init__(
-        self, client: Any, resources: Mapping[str, float] | None, task: Task, concurrency: int
-    ) -> None:
-        super().__init__(task, concurrency, shares_disk=False)
+    def __init__(self, client: Any, resources: Mapping[str, float] | None, task: Task) -> None:
+        super().__init__(task, shares_disk=False)
         _check_usable(client)
         self._client, self._loop = client, client.loop.asyncio_loop
         self._resources = resources and dict(resources)

@@ -22,13 +22,13 @@ class Futures(Executor):
             check_packable(task)
 
     def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
-        return _InPool(self.pool, task, concurrency)
+        return _InPool(self.pool, task)
 
 
 class _InPool(Borrowed):
-    def __init__(self, pool: concurrent.futures.Executor, task: Task, concurrency: int) -> None:
+    def __init__(self, pool: concurrent.futures.Executor, task: Task) -> None:
         has_threads = isinstance(pool, concurrent.futures.ThreadPoolExecutor)
-        super().__init__(task, concurrency, shares_disk=has_threads or _has_processes(pool))
+        super().__init__(task, shares_disk=has_threads or _has_processes(pool))
         self._pool, self._serials = pool, itertools.count()
         # We can't choose a worker. So once one lacks the parcel, calls carry it until a worker opens it.
         self._is_wanted = False

@@ -19,7 +19,7 @@ from ._archive import unzip, zipped
 from ._base import unworkable
 from ._parcel import unpack
 from ._perform import perform, shared_loop
-from ._stragglers import grace_after
+from ._stragglers import grace_after, tidy_after
 from ._thread import Thread
 
 _REMEMBERED = 4  # tasks in each worker; a run that was killed can't ask for its own to be forgotten
@@ -118,6 +118,7 @@ def _timed(task: Task, order: Order, thread: Thread) -> Report:
     errand = thread.submit(perform, task, order.call, order.backend, timeout)
     if errand.join(timeout) and time.monotonic() - started <= timeout:
         return Report(errand.value())
+    tidy_after(thread, order.call)
     return Report(timed_out(timeout), is_still_running=not errand.join(grace_after(timeout)))
 
 

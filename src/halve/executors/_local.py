@@ -7,7 +7,7 @@ from .._calls.reply import Reply, timed_out
 from .._calls.task import Call, Task, finish
 from ._base import Executor, Workers
 from ._perform import finish_within
-from ._stragglers import Stragglers
+from ._stragglers import Stragglers, tidy_after
 from ._thread import Thread
 
 
@@ -48,6 +48,7 @@ class _InThreads:
             started = await self._stragglers.wait(thread.submit(self._task.start, call), timeout)
         finally:
             if started is None:
+                tidy_after(thread, call)
                 thread.close()
             else:
                 self._idle.append(thread)

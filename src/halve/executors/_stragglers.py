@@ -1,11 +1,13 @@
 """Threads can't be killed, so one that has timed out goes on counting toward the concurrency."""
 
+import shutil
 import warnings
 from typing import Any, TypeVar
 
 import anyio
 
-from ._thread import Errand
+from .._calls.task import Call
+from ._thread import Errand, Thread
 
 T = TypeVar("T")
 
@@ -16,6 +18,12 @@ _BRIEF = 0.0002  # a call that is this quick returns sooner than the loop can be
 def grace_after(timeout: float) -> float:
     """How much longer a timed-out thread keeps its slot. Then we warn, and go on."""
     return max(timeout, _LEAST_GRACE)
+
+
+def tidy_after(thread: Thread, call: Call) -> None:
+    """Have an abandoned thread delete what it saves, which may be long after the run has ended."""
+    if call.trial is not None:
+        thread.submit(shutil.rmtree, call.trial.unmade_save_dir, True)
 
 
 def warn_of_straggler() -> None:
