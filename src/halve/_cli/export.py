@@ -24,6 +24,7 @@ _FIELDS = (
     "finished",
     "duration",
 )
+_MOST_METRICS = 1000
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -48,6 +49,11 @@ def _write_json(result: Result, file: TextIO) -> None:
 
 
 def _write_csv(result: Result, file: TextIO) -> None:
+    names = {name for evaluation in result.evaluations for name in evaluation.metrics}
+    if len(names) > _MOST_METRICS:  # nearly all empty, and they would fill the memory
+        raise HalveError(
+            f"{len(names):,} metric names are over the CSV limit of {_MOST_METRICS:,}; export to .json"
+        )
     columns = result.to_columns()
     writer = csv.writer(file)
     writer.writerow(map(_cell, columns))

@@ -1,5 +1,6 @@
 """The ways into a run from other code: as a stream of events, and from code that is not async."""
 
+import asyncio
 import concurrent.futures
 import contextlib
 import signal
@@ -89,7 +90,8 @@ def run_blocking(run: Callable[[], Awaitable[Result]]) -> Result:
     try:
         anyio.lowlevel.current_token()
     except anyio.NoEventLoopError:
-        pass
+        if asyncio._get_running_loop() is not None:  # in a loop's callback, as under Playwright's sync API
+            return _run_beside_loop(run)
     else:
         return _run_beside_loop(run)
     # asyncio's runner may format its task's result when it restores signal handlers, so keep that empty.

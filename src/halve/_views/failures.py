@@ -1,6 +1,7 @@
 """Failures, grouped by what went wrong."""
 
 import re
+from collections import Counter
 from typing import NamedTuple
 
 from .._values.evaluation import Evaluation
@@ -8,37 +9,56 @@ from .._values.result import Result
 
 _FRAME = re.compile(r'  File ".*\n(?:  .*\n)*')
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|[0-9a-f-]{16,}|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
+_MOST_MESSAGES = 5
 
 
 class FailureGroup(NamedTuple):
-    """Failures whose errors differ only in their numbers. ``cause`` is the first one's."""
+    """Failures with one cause, which ``cause`` gives in the words of the first."""
 
     cause: str
     evaluations: list[Evaluation]
 
 
+class _Kind(NamedTuple):
+    exception: str
+    place: str  # the file and line that raised it
+    message: str  # without its numbers
+
+
 def failures(result: Result) -> list[FailureGroup]:
-    """The failed evaluations, grouped by cause, with the commonest first."""
-    groups: dict[str, FailureGroup] = {}
-    seen: dict[str, FailureGroup] = {}
-    for evaluation in result.evaluations:
-        if (error := evaluation.error) is None:
-            continue
-        if error not in seen:
-            why = cause(error)
-            kind, _, message = why.partition(":")
-            key = (
-                kind + _PARTICULARS.sub("#", message[:200]) if message else _PARTICULARS.sub("#", kind[:200])
-            )
-            seen[error] = groups.setdefault(key, FailureGroup(why, []))
-        seen[error].evaluations.append(evaluation)
+    """The failed evaluations, grouped by exception and message, with the commonest first.
+
+    Numbers in a message don't count. Nor does a rare message from a line that raises many different ones.
+    """
+    failed = [(e, e.error) for e in result.evaluations if e.error is not None]
+    kinds = {error: _kind(error) for error in dict.fromkeys(error for _, error in failed)}
+    sizes = Counter(kinds[error] for _, error in failed)
+    variety = Counter(kind[:2] for kind in sizes if kind.place)
+    groups: dict[object, FailureGroup] = {}
+    for evaluation, error in failed:
+        kind = kinds[error]
+        is_varied = variety[kind[:2]] > _MOST_MESSAGES and sizes[kind] < max(2, len(failed) / 20)
+        key = (kind.exception, kind.place, None) if is_varied else (kind.exception, kind.message)
+        if key not in groups:
+            groups[key] = FailureGroup(cause(error), [])
+        groups[key].evaluations.append(evaluation)
     return sorted(groups.values(), key=lambda group: -len(group.evaluations))
 
 
 def cause(error: str) -> str:
     """The line of a traceback that names the exception."""
-    last_frame = _FRAME.match(error, error.rfind('\n  File "') + 1)
-    message = error[last_frame.end() :] if last_frame else error
-    if "Exception Group Traceback" in error and not last_frame:
-        message = error.rstrip("-+ \n").rpartition("\n")[2].lstrip(" |")
-    return message.strip().partition("\n")[0]
+    if frame := _last_frame(error):
+        error = error[frame.end() :]
+    elif "Exception Group Traceback" in error:
+        error = error.rstrip("-+ \n").rpartition("\n")[2].lstrip(" |")
+    return error.strip().partition("\n")[0]
+
+
+def _last_frame(error: str) -> re.Match[str] | None:
+    return _FRAME.match(error, error.rfind('\n  File "') + 1)
+
+
+def _kind(error: str) -> _Kind:
+    frame, line = _last_frame(error), cause(error)[:300]
+    exception, _, message = line.partition(":") if frame else ("", "", line)
+    return _Kind(exception, frame[0].partition("\n")[0] if frame else "", _PARTICULARS.sub("#", message))

@@ -24,8 +24,7 @@ def learning_curves(frame: Frame) -> dict[str, Spec]:
     # The scale fits the curves, and the trials that just missed promotion.
     curves = frame.loss[frame.ok & ((frame.following >= 0) | (frame.budget == frame.budgets[-1]))]
     worst = curves.min() + 2 * (np.quantile(curves, 0.95) - curves.min()) if len(curves) >= 8 else None
-    y = score_axis(frame, np.flatnonzero(frame.ok), worst)
-    return {f"curves/{group[0]}": _panel(frame, group, is_out, y) for group in shown}
+    return {f"curves/{group[0]}": _panel(frame, group, is_out, worst) for group in shown}
 
 
 def _rounds(frame: Frame) -> tuple[dict[int, tuple[float, ...]], dict[tuple[int, int], int]]:
@@ -54,7 +53,7 @@ def _eliminated(frame: Frame, counts: dict[tuple[int, int], int]) -> Array:
     )
 
 
-def _panel(frame: Frame, brackets: list[int], is_out: Array, y: Spec) -> Spec:
+def _panel(frame: Frame, brackets: list[int], is_out: Array, worst: float | None) -> Spec:
     inside = np.isin(frame.bracket, brackets) & frame.ok
     is_last = (frame.following < 0) | ~frame.ok[frame.following]
     ends = frame.sample(np.flatnonzero(inside & is_last), _MOST_TRIALS)
@@ -84,6 +83,7 @@ def _panel(frame: Frame, brackets: list[int], is_out: Array, y: Spec) -> Spec:
     limits = np.log10([frame.budgets[0], frame.budgets[-1]])
     x = titled("budget", type="log", tickvals=ticks, ticktext=[number(whole(tick), 3) for tick in ticks])
     x["range"] = (limits + np.array([-0.07, 0.07]) * np.ptp(limits)).tolist()
+    y = score_axis(frame, np.flatnonzero(frame.ok), worst, drawn=rows)
     return chart(_title(brackets, len(ends), int((inside & is_last).sum())), traces, x, y, height=280)
 
 

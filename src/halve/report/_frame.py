@@ -15,6 +15,8 @@ from .._views.tally import LONG_PAUSE
 
 Array: TypeAlias = NDArray[Any]
 
+_LARGEST = 1e150  # a penalty such as sys.float_info.max would overflow a difference
+
 
 class Frame:
     """A failure's score is NaN, and so is the coordinate of an inactive parameter."""
@@ -26,18 +28,16 @@ class Frame:
         self.trial, self.bracket, self.round = (
             self._column(n, int) for n in ("trial_id", "bracket", "round")
         )
-        self.budget, self.score = self._column("budget", float), self._column("score", float)
-        self.ok = ~np.isnan(self.score)
-        self.loss = -self.score if result.direction == "maximize" else self.score
+        self.budget, score = self._column("budget", float), self._column("score", float)
+        self.ok, sign = ~np.isnan(score), -1 if result.direction == "maximize" else 1
+        self.score = np.clip(score, -_LARGEST, _LARGEST)
+        self.loss = sign * self.score
+        # Every row, in the order that `Result.best` judges by. Failures are last.
+        self.best_first: Array = np.lexsort((self.trial, sign * score, -self.budget, ~self.ok))
         self.budgets: list[float] = np.unique(self.budget).tolist()
 
     def __len__(self) -> int:
         return len(self.trial)
-
-    @cached_property
-    def best_first(self) -> Array:
-        """Every row, in the order that ``Result.best`` judges by. Failures are last."""
-        return np.lexsort((self.trial, self.loss, -self.budget, ~self.ok))
 
     @cached_property
     def following(self) -> Array:

@@ -8,7 +8,19 @@ from .._values.nodes import Categorical, Node, Numeric
 from .._values.text import clip
 from .._views.wording import shown
 from ._frame import Array, Frame
-from ._style import ACCENT, FAILED, Spec, budget_styles, chart, dots, label, score_axis, titled, winner
+from ._style import (
+    ACCENT,
+    FAILED,
+    Spec,
+    budget_styles,
+    chart,
+    dots,
+    label,
+    log_axis,
+    score_axis,
+    titled,
+    winner,
+)
 
 MOST_CHARTS = 48
 _MOST_DOTS, _MOST_FAILURES, _MOST_OPTIONS, _MOST_BARS = 1000, 200, 16, 20
@@ -52,7 +64,7 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
     tick = {"symbol": "line-ns", "size": 8, "line": {"color": FAILED, "width": 1.2}}
     rug = dots(frame, failed, x[failed], tick, name="failed") | {"y": [0.02] * len(failed)}
     edge, scores = {"range": [0, 1], "visible": False, "fixedrange": True}, score_axis(frame, rows)
-    if sum(map(len, axis.get("ticktext", ()))) <= 32:
+    if isinstance(node, Numeric) or sum(map(len, axis["ticktext"])) <= 32:
         return chart(
             title, [*traces, rug | {"yaxis": "y2"}], axis, scores, 280, yaxis2=edge | {"overlaying": "y"}
         )
@@ -64,16 +76,11 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
 
 
 def _range_axis(node: Numeric) -> Spec:
-    ends = np.array([node.low, node.high], float)
-    ends = np.log10(ends) if node.log else ends
-    axis: Spec = {"range": (ends + np.array([-0.04, 0.04]) * (np.ptp(ends) or 1)).tolist()}
     if node.log:
-        decades = np.ptp(ends)
-        ticks = {"dtick": int(decades // 7 + 1), "exponentformat": "e"} if decades >= 2 else {}
-        if 0.7 < decades < 2:
-            ticks = {"dtick": "D2", "minorloglabels": "complete"}
-        return axis | {"type": "log"} | ticks
-    return axis | {"dtick": 1} if node.integer and np.ptp(ends) < 8 else axis
+        return log_axis(node.low, node.high, padding=0.04)
+    padding = 0.04 * (node.high - node.low or 1)
+    axis: Spec = {"range": [node.low - padding, node.high + padding]}
+    return axis | {"dtick": 1} if node.integer and node.high - node.low < 8 else axis
 
 
 def _option_axis(frame: Frame, node: Categorical, values: Array) -> tuple[Array, Spec]:

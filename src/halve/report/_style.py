@@ -104,15 +104,15 @@ def hover(frame: Frame, rows: Array) -> list[str]:
     ]
 
 
-def score_axis(frame: Frame, rows: Array, worst: float | None = None) -> Spec:
+def score_axis(frame: Frame, rows: Array, worst: float | None = None, drawn: Array | None = None) -> Spec:
     """A few diverged trials must not flatten the rest, so the scale is logarithmic or cut short if need be.
 
-    ``worst`` is a loss past which nothing need be seen.
+    ``worst`` is a loss past which nothing need be seen. Charts that share a scale give their ``drawn`` rows.
     """
     losses, is_minimized = frame.loss[rows], frame.result.direction == "minimize"
     best, typical = losses.min(), np.quantile(losses, 0.85, method="lower")
     if is_minimized and best > 0 and typical > 100 * best:
-        return titled("score", type="log", exponentformat="e")
+        return titled("score") | log_axis(best, min(losses.max(), typical * 1e4), padding=0.08)
     if worst is None or worst <= best:
         is_flattened = len(losses) >= 8 and 0 < 10 * (typical - best) < losses.max() - best
         worst = best + 4 * (typical - best) if is_flattened else losses.max()
@@ -120,9 +120,24 @@ def score_axis(frame: Frame, rows: Array, worst: float | None = None) -> Spec:
     if worst == best:
         return titled("score")
     ends = np.array([best, worst]) + np.array([-0.08, 0.08]) * (worst - best)
-    hidden = int((losses > ends[1]).sum())
+    hidden = int((frame.loss[rows if drawn is None else drawn] > ends[1]).sum())
     title = f"score ({hidden:,} off the scale)" if hidden else "score"
     return titled(title, range=np.sort(ends if is_minimized else -ends).tolist())
+
+
+def log_axis(low: float, high: float, padding: float) -> Spec:
+    """Plotly's own ticks would show 0.02 and 20 alike, as a small 2."""
+    ends = np.log10(np.array([low, high], float))
+    decades = float(np.ptp(ends))
+    axis = {"type": "log", "range": (ends + np.array([-padding, padding]) * (decades or 1)).tolist()}
+    if decades >= 2:
+        return axis | {"dtick": int(decades // 7 + 1), "exponentformat": "e"}
+    if decades > 0.7:
+        ticks = [
+            step * 10.0**power for power in range(int(ends[0]) - 1, int(ends[1]) + 1) for step in (1, 2, 5)
+        ]
+        return axis | {"tickvals": ticks, "ticktext": [number(tick) for tick in ticks]}
+    return axis
 
 
 def time_unit(longest: float) -> tuple[float, Spec]:

@@ -13,7 +13,7 @@ from .._views.failures import cause
 from .._views.wording import shown
 from ._frame import Frame
 
-_MOST_CELLS, _MOST_BYTES, _MOST_METRICS, _LONGEST_TEXT = 1_600_000, 7_000_000, 100, 500
+_MOST_CELLS, _MOST_BYTES, _MOST_METRICS, _LONGEST_TEXT = 2_500_000, 7_000_000, 100, 500
 
 
 def packed(value: Any) -> str:
