@@ -1,17 +1,17 @@
 """An objective whose budget is a count of examples."""
 
-import dataclasses
 import hashlib
-import json
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
 
-from .._values.checks import brief, whole_number
+from .._values.checks import whole_number
 from .._values.errors import DefinitionError
-from .._values.literals import NotLiteral, to_json
+from .._values.literals import unwrapped
+from .fingerprint import fingerprint
 from .signature import read_signature
 
 
@@ -24,20 +24,14 @@ class OverExamples:
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for example in self.examples:
-            try:
-                digest.update(json.dumps(to_json(example, otherwise=_content)).encode() + b"\n")
-            except NotLiteral as reason:
-                raise DefinitionError(f"a checkpoint can't fingerprint {brief(example)}: {reason}") from None
-        return digest.hexdigest()
+        return fingerprint(self.examples)
 
 
 def over_examples(score_one: Callable[..., Any], examples: Any, *, seed: int = 0) -> OverExamples:
     """An objective that averages ``score_one(config, example)`` over the first ``budget`` examples.
 
     The examples are shuffled once by ``seed``, so all configs meet the same ones, and a promotion pays
-    only for the new ones. A DataFrame gives its rows as dicts.
+    only for the new ones. A DataFrame gives its rows as dicts. True and False score 1 and 0.
     """
     signature = read_signature(score_one, "example")
     if signature.is_generator or signature.wants("trial") or not signature.wants("second"):
@@ -47,22 +41,38 @@ def over_examples(score_one: Callable[..., Any], examples: Any, *, seed: int = 0
     return OverExamples(score_one, tuple(rows[i] for i in order))
 
 
+def as_score(value: Any) -> Any:
+    """On one example, right and wrong count as 1 and 0."""
+    if type(value) is float:
+        return value
+    if inspect.isawaitable(value):
+        return _awaited(value)
+    if isinstance(value, Mapping):
+        return {**value, "score": float(value["score"])} if _is_truth(value.get("score")) else value
+    return float(value) if _is_truth(value) else value
+
+
+async def _awaited(awaitable: Awaitable[Any]) -> Any:
+    return as_score(await awaitable)
+
+
+def _is_truth(value: Any) -> bool:
+    return type(value) is not float and type(unwrapped(value)) is bool
+
+
 def _rows(examples: Any) -> list[Any]:
-    if hasattr(examples, "iloc") and hasattr(examples, "columns"):
+    kind = type(examples)
+    if hasattr(kind, "iloc") and hasattr(kind, "columns"):
         examples = examples.to_dict("records")
-    elif hasattr(examples, "to_dicts"):
+    elif hasattr(kind, "to_dicts"):  # polars
         examples = examples.to_dicts()
+    elif hasattr(kind, "to_pylist"):  # Arrow
+        examples = examples.to_pylist()
     is_sequence = hasattr(examples, "__len__") and hasattr(examples, "__getitem__")
-    if not is_sequence or isinstance(examples, str | bytes | Mapping) or not len(examples):
+    if not is_sequence or isinstance(examples, str | bytes | Mapping):
         raise DefinitionError(
-            f"examples must be a sequence or DataFrame with at least one, not {brief(examples)}"
+            f"examples must be a sequence, such as a list, or a DataFrame; not a {kind.__name__}"
         )
+    if not len(examples):
+        raise DefinitionError("there are no examples")
     return list(examples) if hasattr(examples, "__iter__") else [examples[i] for i in range(len(examples))]
-
-
-def _content(example: Any) -> Any:
-    if dataclasses.is_dataclass(example):
-        return {field.name: getattr(example, field.name) for field in dataclasses.fields(example)}
-    if hasattr(example, "tolist"):
-        return example.tolist()
-    return vars(example) if hasattr(example, "__dict__") else repr(example)

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from .._values.errors import DefinitionError
 from .._values.outcome import Outcome, read_returned
 from .faults import Fault, classify
-from .secrets import redact
+from .secrets import REDACTED, chain, is_named_secret, printable, redact
 
 _LONGEST_ERROR = 16_000
+_TIMED_OUT = "TimeoutError: the objective timed out after"
 _PACKAGE = str(Path(__file__).parent.parent / "_")
 
 
@@ -37,12 +38,13 @@ def raised(error: BaseException) -> Reply:
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
         frames = frames.tb_next  # without our frames, the text is the same on every executor
-    text = _safe("".join(traceback.format_exception(type(error), error, frames)), error)
+    text = _safe("".join(traceback.format_exception(error.with_traceback(frames))), error)
+    cause = printable(error) if REDACTED in text else error
     if len(text) > _LONGEST_ERROR:
         text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
     fault = classify(error)
-    _release_locals(error.with_traceback(frames))
-    return Reply(Outcome(None, None, text), fault, error)
+    _release_locals(error)
+    return Reply(Outcome(None, None, text), fault, cause)
 
 
 def failed(reason: str) -> Reply:
@@ -51,7 +53,11 @@ def failed(reason: str) -> Reply:
 
 
 def timed_out(timeout: float | None) -> Reply:
-    return failed(f"TimeoutError: the objective timed out after {timeout:g} s")
+    return failed(f"{_TIMED_OUT} {timeout:g} s")
+
+
+def has_timed_out(reply: Reply) -> bool:
+    return (reply.outcome.error or "").startswith(_TIMED_OUT)
 
 
 def _safe(value: Any, error: BaseException | None = None) -> Any:
@@ -59,7 +65,12 @@ def _safe(value: Any, error: BaseException | None = None) -> Any:
     if type(value) is str:
         return redact(value, error).encode(errors="backslashreplace").decode()
     if type(value) is dict:
-        return {_safe_name(name): _safe(entry) for name, entry in value.items()}
+        return {
+            _safe_name(name): REDACTED
+            if type(entry) is str and is_named_secret(name, entry)
+            else _safe(entry)
+            for name, entry in value.items()
+        }
     return type(value)(map(_safe, value)) if type(value) in (list, tuple, set, frozenset) else value
 
 
@@ -69,14 +80,9 @@ def _safe_name(name: Any) -> Any:
 
 def _release_locals(error: BaseException) -> None:
     """The exception may become the cause of an abort. It must not keep a trial's model alive until then."""
-    pending, seen = [error], set()
-    while pending:
-        if id(link := pending.pop()) not in seen:
-            seen.add(id(link))
-            traceback.clear_frames(link.__traceback__)
-            for frame, _ in traceback.walk_tb(link.__traceback__):
-                frame.f_locals  # noqa: B018  # before Python 3.13, this drops an earlier snapshot of them
-            if isinstance(link, AttributeError):
-                link.obj = None
-            members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
-            pending += (other for other in (link.__cause__, link.__context__, *members) if other is not None)
+    for link in chain(error):
+        traceback.clear_frames(link.__traceback__)
+        for frame, _ in traceback.walk_tb(link.__traceback__):
+            _ = frame.f_locals  # before Python 3.13, this updates the copy that the search for secrets made
+        if isinstance(link, AttributeError):
+            link.obj = None

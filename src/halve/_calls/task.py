@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from attrs import frozen
 
 from .._values.space import Point, Space
-from .examples import OverExamples
+from .examples import OverExamples, as_score
 from .reply import Reply, raised, returned
 from .signature import Signature, read_signature
 from .trial import Trial
@@ -39,10 +39,12 @@ class Task:
         config, signature = self.space.config(call.point), self.signature
         second = call.budget if self.examples is None else self.examples[call.budget]
         if signature.positional == ("second",) and not signature.keywords:
-            return self.function(config, second)
-        given = {"second": second, "trial": call.trial}
-        keywords = {name: given[role] for name, role in signature.keywords}
-        return self.function(config, *(given[role] for role in signature.positional), **keywords)
+            value = self.function(config, second)
+        else:
+            given = {"second": second, "trial": call.trial}
+            keywords = {name: given[role] for name, role in signature.keywords}
+            value = self.function(config, *(given[role] for role in signature.positional), **keywords)
+        return value if self.examples is None else as_score(value)
 
     def start(self, call: Call) -> Reply | Awaitable[Any]:
         """Make the call in this thread. An awaitable that it gives is left for ``finish``."""

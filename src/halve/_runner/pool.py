@@ -11,7 +11,7 @@ import traceback
 import anyio
 import anyio.lowlevel
 
-from .._calls.secrets import redact
+from .._calls.secrets import printable, redact
 from .._scheduling.bracket import OpenBracket
 from .._scheduling.core import Core
 from .._values.evaluation import Job
@@ -139,7 +139,7 @@ class Pool:
             point = await self._sampler_thread.compute(self._core.propose, vacancy)
         except Exception as error:
             text = redact("".join(traceback.format_exception(error)), error)
-            self._stop.abort(f"the sampler failed:\n\n{text}", error)
+            self._stop.abort(f"the sampler failed:\n\n{text}", printable(error))
         else:
             self._core.fill(vacancy, point)
         finally:

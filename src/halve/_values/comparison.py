@@ -1,12 +1,15 @@
 """Means over examples, and whether two of them really differ."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 
 from attrs import frozen
 
 from .evaluation import Evaluation
 from .space import Point
+
+_HUGE, _SCALE = 1e290, 2.0**64
 
 
 @frozen
@@ -37,6 +40,9 @@ class Comparison:
 def mean_and_stderr(values: Sequence[float]) -> tuple[float, float | None]:
     """Both are independent of the values' order. One value has no standard error."""
     n = len(values)
+    if max(map(abs, values)) > _HUGE:  # their sum could overflow
+        mean, stderr = mean_and_stderr([value / _SCALE for value in values])
+        return mean * _SCALE, stderr and min(stderr * _SCALE, sys.float_info.max)
     mean = math.fsum(values) / n
     if n == 1:
         return mean, None
@@ -50,12 +56,17 @@ def paired(
 
     first, second = scores.get(winner.point, {}), scores.get(runner_up.point, {})
     differences = [first[i] - second[i] for i in first if i in second and i < runner_up.budget]
-    difference, stderr = mean_and_stderr(differences or [0.0])
+    if not differences or not all(map(math.isfinite, differences)):
+        return None
+    difference, stderr = mean_and_stderr(differences)
     if stderr is None:
         return None
     n = len(differences)
     margin = stderr * float(stdtrit(n - 1, 0.975))
-    p_value = 2 * float(stdtr(n - 1, -abs(difference) / stderr)) if stderr else float(difference == 0)
+    p_value = 2 * float(stdtr(n - 1, -abs(difference) / stderr)) if stderr else 1.0
+    if difference and not stderr:
+        # With no spread the t-test would be certain of two lucky examples. The sign test is not.
+        p_value = 0.5 ** (n - 1)
     return Comparison(
         winner, runner_up, n, difference, stderr, (difference - margin, difference + margin), p_value
     )

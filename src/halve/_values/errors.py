@@ -1,5 +1,7 @@
 """The errors that halve raises, split by what the caller has to mend."""
 
+from datetime import timedelta
+
 
 class HalveError(Exception):
     """The root of halve's errors."""
@@ -26,10 +28,13 @@ class SweepAborted(HalveError):
 
 
 class Retry(HalveError):
-    """Raise it in an objective to have the call made again, ``after`` so many seconds or with backoff."""
+    """Raise it in an objective to have the call made again, with backoff, for up to ``Limits.retry_for``.
+
+    ``after`` is the least wait: seconds, a ``timedelta`` or the text of a ``Retry-After`` header.
+    """
 
     def __init__(
-        self, reason: str = "the objective asked for a retry", *, after: float | None = None
+        self, reason: str = "the objective asked for a retry", *, after: float | timedelta | str | None = None
     ) -> None:
         super().__init__(reason)
         self.after = after
