@@ -1,5 +1,6 @@
 """Runs ``over_examples``: an evaluation is the mean of many calls, which equal configs share."""
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -27,8 +28,11 @@ class _Progress:
     outcomes: dict[int, Outcome]
     unstarted: int = 0
     complete: int = 0  # all examples before this one have succeeded
-    failures: dict[int, Outcome] = Factory(dict)
-    jobs: list[Job] = Factory(list)
+    failed_at: float = math.inf  # the earliest example that failed, whichever came back first
+    error: str | None = None
+    units: dict[int, Unit] = Factory(dict)  # under way, by example, in order
+    jobs: list[tuple[int, int, Job]] = Factory(list)  # a heap, by budget and slot
+    means: dict[int, tuple[Outcome, float | None]] = Factory(dict)  # with standard errors, by budget
     callers: set[int] = Factory(set)  # the slots of the jobs that have made a call
 
 
@@ -50,7 +54,7 @@ class Averaging:
         if job.point not in self._progress:
             self._progress[job.point] = _Progress(self._calls.setdefault(job.point, {}))
         progress = self._progress[job.point]
-        progress.jobs.append(job)
+        heapq.heappush(progress.jobs, (job.budget, job.slot, job))
         self._hungry.append((job, progress))
         self._record_finished(progress)
         return self.next_unit()
@@ -60,11 +64,11 @@ class Averaging:
             job, progress = self._hungry[0]
             while progress.unstarted in progress.outcomes:
                 progress.unstarted += 1
-            # Past a failed example nothing is worth paying for.
-            if progress.unstarted < min([job.budget, *progress.failures]):
+            if (example := progress.unstarted) < job.budget and example < progress.failed_at:
                 progress.unstarted += 1
                 progress.callers.add(job.slot)
-                return Unit(job, 1, progress.unstarted - 1)
+                progress.units[example] = unit = Unit(job, 1, example)
+                return unit
             self._hungry.popleft()
         return None
 
@@ -82,28 +86,34 @@ class Averaging:
                 )
             elif paid or held:
                 self._journal.write(SpendLine(paid, held))
-        (progress.failures if outcome.score is None else progress.outcomes)[unit.example] = outcome
-        if reply.exception is not None:
+        progress.units.pop(unit.example, None)
+        if outcome.score is not None:
+            progress.outcomes[unit.example] = outcome
+        elif unit.example < progress.failed_at:
+            progress.failed_at, progress.error = unit.example, outcome.error
             self._recorder.last_exception = reply.exception
+            # Past a failed example nothing is worth paying for.
+            while progress.units and next(reversed(progress.units)) > unit.example:
+                progress.units.popitem()[1].dropped = True
         self._record_finished(progress)
 
     def _record_finished(self, progress: _Progress) -> None:
         while progress.complete in progress.outcomes:
             progress.complete += 1
-        # The failure that counts is the earliest example's, whichever came back first.
-        failure = progress.failures.get(progress.complete)
-        for job in [job for job in progress.jobs if failure or job.budget <= progress.complete]:
-            progress.jobs.remove(job)
-            cached = job.slot not in progress.callers
-            progress.callers.discard(job.slot)
-            if failure and job.budget > progress.complete:
-                self._recorder.record(job, Reply(Outcome(None, None, failure.error)), cached=cached)
+        jobs, has_failed = progress.jobs, progress.complete == progress.failed_at
+        while jobs and (has_failed or jobs[0][0] <= progress.complete):
+            budget, slot, job = heapq.heappop(jobs)
+            cached = slot not in progress.callers
+            progress.callers.discard(slot)
+            if budget > progress.complete:
+                self._recorder.record(job, Reply(Outcome(None, None, progress.error)), cached=cached)
                 continue
-            outcomes = [progress.outcomes[position] for position in range(job.budget)]
-            mean, stderr = mean_and_stderr([outcome.score or 0.0 for outcome in outcomes])
-            self._recorder.record(
-                job, Reply(Outcome(mean, _combined(outcomes))), stderr=stderr, cached=cached
-            )
+            if budget not in progress.means:
+                outcomes = [progress.outcomes[position] for position in range(budget)]
+                mean, stderr = mean_and_stderr([outcome.score or 0.0 for outcome in outcomes])
+                progress.means[budget] = Outcome(mean, _combined(outcomes)), stderr
+            outcome, stderr = progress.means[budget]
+            self._recorder.record(job, Reply(outcome), stderr=stderr, cached=cached)
 
 
 def _combined(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:

@@ -97,7 +97,10 @@ class _Run:
         setup, limits = self._setup, self._setup.limits
         async with self._open_work() as work:
             self._recorder.emit = fan_out(self._listeners)
-            caller = Caller(work, limits, setup.concurrency, self._spending, self._stop, self._emit)
+            per_example = setup.task.examples is not None
+            caller = Caller(
+                work, limits, setup.concurrency, self._spending, self._stop, self._emit, per_example
+            )
             await Pool(
                 self._core,
                 work,

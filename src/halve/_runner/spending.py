@@ -13,6 +13,8 @@ from .._journal.writer import Writer
 from ..events import Spent
 from .listeners import Emit
 
+_ROUNDING = 1 + 1e-9  # so that ten calls at 0.1 fit under a cap of 1
+
 
 class Spending:
     """A call's ``size`` is its budget, or 1 for an example. Prices are learnt for each size."""
@@ -46,15 +48,18 @@ class Spending:
         """Whether one more call fits beside those under way. If so, ``release`` must follow."""
         if self.cap is None:
             return True
-        room = self.cap * (1 + 1e-9) - self._spent
+        room = self.cap * _ROUNDING - self._spent
         if not any(self._admitted.values()):
             # Alone, a call may go to find out its price, as long as it could fit.
             fits = self._spent < self.cap and self._price(size, scaled=False) <= room
         else:
-            committed = sum(calls * self._price(other) for other, calls in self._admitted.items())
-            fits = self.has_prices and committed + self._price(size) <= room
+            fits = self.has_prices and self._committed() + self._price(size) <= room
         self._admitted[size] = self._admitted.get(size, 0) + fits
         return fits
+
+    def is_overcommitted(self) -> bool:
+        """Whether the admitted calls no longer fit, now that an attempt was paid for in vain."""
+        return self.cap is not None and self._spent + self._committed() > self.cap * _ROUNDING
 
     def release(self, size: int) -> None:
         if self.cap is not None:
@@ -68,21 +73,31 @@ class Spending:
             self._payments.append(held)
         return held
 
-    def settle(self, size: int, paid: float | None, held: float) -> None:
-        """Replace what was held by what was paid. The caller journals both."""
+    def settle(self, size: int, paid: float | None, held: float, may_be_billed: bool) -> float | None:
+        """Replace what was held by what was paid, and give that. The caller journals both.
+
+        An attempt that could not report its cost, but may have been billed, counts at what was held.
+        """
         if held:
             self._payments.append(-held)
         if paid is not None:
             self._learn(size, paid)
+        elif may_be_billed:
+            paid = held
+        if paid is not None:
             self._payments.append(paid)
             self._spent += paid
             if self._emit is not None:
                 self._emit(Spent(paid, self._spent))
+        return paid
 
     def journal(self, paid: float, held: float) -> None:
         """Record money that goes with no result."""
         if self._journal is not None and (paid or held):
             self._journal.write(SpendLine(paid, held))
+
+    def _committed(self) -> float:
+        return sum(calls * self._price(size) for size, calls in self._admitted.items() if calls)
 
     def _learn(self, size: int, cost: float) -> None:
         total, count = self._prices.get(size, (0.0, 0))

@@ -1,16 +1,91 @@
-"""Paces attempts: to ``requests_per_minute``, and to whatever rate a service's 429s reveal."""
+"""Paces attempts: to ``requests_per_minute``, and to whatever a service's 429s reveal."""
+
+import math
 
 import anyio
+import anyio.lowlevel
+
+from .._calls.faults import Fault
+from .pace import Pace, Ticket
+
+_OPENING = 32  # attempts that a gentle start makes at once
+_RAMP = 0.07  # seconds in which it then lets their number grow by a factor of e
+_CATCH_UP = 0.01  # seconds; timers are coarse, so a turn that comes late shortens the next gap
 
 
 class Throttle:
-    def __init__(self, concurrency: int, requests_per_minute: float | None) -> None:
-        self._gap = 0.0 if requests_per_minute is None else 60 / requests_per_minute
-        self._next = -float("inf")
-        self.engaged = requests_per_minute is not None  # if not, `admit` need not be awaited
+    """With ``gentle``, a high concurrency builds up over a moment, so that the first 429s can stop it."""
 
-    async def admit(self) -> None:
-        """Wait for this attempt's turn."""
-        turn = max(self._next, anyio.current_time())
-        self._next = turn + self._gap
-        await anyio.sleep_until(turn)
+    def __init__(self, concurrency: int, requests_per_minute: float | None, gentle: bool) -> None:
+        self.now = anyio.lowlevel.current_token().backend_class.current_time
+        self._concurrency = concurrency
+        self._declared = math.inf if requests_per_minute is None else requests_per_minute / 60
+        self._pace: Pace | None = None
+        self._started = self._next = self._next_rise = -math.inf
+        self._sent = self._flying = self._waiting = 0
+        self._peak = _OPENING if gentle else concurrency
+        self._queue = anyio.Lock(fast_acquire=True)
+        self._landed: anyio.Event | None = None
+
+    def is_open(self) -> bool:
+        """Whether an attempt may go without ``wait``."""
+        if self._pace is None and self._declared == math.inf and self._flying < self._peak:
+            return not self._waiting
+        return not self._waiting and self._delay(self.now()) <= 0
+
+    async def wait(self) -> None:
+        """Wait for this attempt's turn. ``send`` must follow before anything else is awaited."""
+        self._waiting += 1
+        try:
+            async with self._queue:
+                while (delay := self._delay(self.now())) > 0:
+                    if delay < math.inf:
+                        await anyio.sleep(delay)
+                    else:
+                        self._landed = anyio.Event()
+                        await self._landed.wait()
+        finally:
+            self._waiting -= 1
+
+    def send(self, waited: bool) -> Ticket:
+        now, pace = self.now(), self._pace
+        ticket = Ticket(self._sent, now, self._flying)
+        if not self._sent:
+            self._started = now
+        self._sent += 1
+        self._flying += 1
+        rate = self._declared
+        if pace is not None:
+            pace.levels[ticket.level] += 1
+            rate = min(rate, pace.limits(now)[0])
+        if rate < math.inf:
+            self._next = max(self._next, now - _CATCH_UP * waited) + 1 / rate
+        if pace is not None and now < pace.probe_until:
+            self._next = max(self._next, pace.probe_until)
+        if self._flying > self._peak:
+            self._peak = self._flying
+            self._next_rise = max(self._next_rise, now - _CATCH_UP * waited) + _RAMP / self._peak
+        return ticket
+
+    def land(self, ticket: Ticket, fault: Fault | None) -> None:
+        self._flying -= 1
+        if fault is not None and fault.status == 429:
+            self._pace = self._pace or Pace(self._started)
+            self._pace.refused(ticket, self.now(), fault.retry_after)
+        elif self._peak < self._concurrency:
+            self._peak += 1
+        if self._landed is not None:
+            self._landed.set()
+            self._landed = None
+
+    def _delay(self, now: float) -> float:
+        """Infinite if the attempt must wait for another to land."""
+        turn = self._next if self._flying < self._peak else max(self._next, self._next_rise)
+        if self._pace is not None:
+            if self._flying + 1 > self._pace.limits(now)[1]:
+                return math.inf
+            # After a pause, the turns that it swallowed are not made up for.
+            turn = self._next = max(self._next, self._pace.paused_until)
+            if self._flying >= self._peak:
+                turn = max(turn, self._next_rise)
+        return turn - now if turn - now > 1e-6 else 0.0

@@ -16,6 +16,7 @@ class Unit:
     size: int
     example: int = 0
     state: SavedState | None = None  # what its last attempt saved
+    dropped: bool = False  # its result is no longer needed, so no further attempt is made
 
 
 class Work(Protocol):

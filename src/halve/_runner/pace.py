@@ -1,0 +1,123 @@
+"""Works out from 429s alone what a service allows. It has no clock of its own.
+
+Refusals that come close together are a *collision* with the limit. The attempts accepted between two
+collisions, over the time between them, give the allowed rate, whatever kind of limiter it is. The pace
+starts from there, stays nearly flat for a while and then climbs ever faster, until the next collision or
+until nothing waits any more. It stays flat for longer each time that the estimate is confirmed.
+
+If collisions keep coming at one number of attempts in flight, that number is limited instead of the rate.
+"""
+
+import math
+from collections import Counter, deque
+from typing import NamedTuple
+
+_HASTY, _PATIENT = 8.0, 150.0  # how many attempts the pace stays flat for
+_ENOUGH = 20  # accepted attempts, to measure a rate by
+_TOLERANCE = 0.04  # the share of refusals that is put down to chance, until strays show that there are more
+_LONGEST_PAUSE = 30.0
+_UNBOUNDED = 20.0  # the logarithm of a growth beyond which there is no limit to speak of
+
+
+class Ticket(NamedTuple):
+    number: int  # of attempts sent before it
+    time: float
+    level: int  # attempts that were in flight
+
+
+class _Mark(NamedTuple):
+    time: float
+    accepted: int
+
+
+class Pace:
+    def __init__(self, start: float) -> None:
+        self.paused_until = self.probe_until = -math.inf
+        self.levels: Counter[int] = Counter()  # the attempts since the last collision, by level
+        self._marks = deque([_Mark(start, 0)], maxlen=_ENOUGH)  # the start, and the end of each collision
+        self._rate = self._window = self._estimate = math.inf
+        self._patience = self._flat_for = _HASTY
+        self._collided = -math.inf
+        self._refused = self._last_refused = self._accepted = 0
+        self._round_trip = self._pressure = 0.0
+        self._tolerance = _TOLERANCE
+        self._run: list[int] = []  # the levels of the refusals that make up the pressure
+        self._level = -1  # at which the last collision came
+
+    def limits(self, now: float) -> tuple[float, float]:
+        """The attempts allowed per second, and in flight."""
+        x = self._progress(now)
+        growth = 0.04 * x**3 if x < 2 else 0.32 + 0.48 * (x - 2)
+        factor = math.exp(growth) if growth < _UNBOUNDED else math.inf
+        return self._rate * factor, self._window * factor
+
+    def refused(self, ticket: Ticket, now: float, retry_after: float | None) -> None:
+        self._last_refused = max(self._last_refused, ticket.number)
+        accepted, self._refused = self._last_refused - self._refused, self._refused + 1
+        passed, self._accepted = max(0, accepted - self._accepted), accepted
+        weight = max(0.1, 1 / self._refused)
+        self._round_trip += weight * (now - ticket.time - self._round_trip)
+        mark = _Mark(ticket.time, accepted)
+        if ticket.time <= self._collided:  # it was already on its way
+            self._marks[-1] = mark._replace(time=max(mark.time, self._marks[-1].time))
+            self._measure()
+        elif accepted <= self._marks[-1].accepted and self._collided > -math.inf:
+            self._wait_out(mark, now, retry_after)
+        elif self._is_collision(passed, ticket.level):
+            self._collide(mark, now)
+
+    def _progress(self, now: float) -> float:
+        """1 at the end of the flat stretch."""
+        return max(0.0, now - self.paused_until) / self._flat_for
+
+    def _is_collision(self, passed: int, level: int) -> bool:
+        self._tolerance = max(_TOLERANCE, self._tolerance * 0.9995**passed)
+        self._pressure -= passed * self._tolerance
+        if self._pressure <= 0:
+            self._pressure, self._run = 0.0, []
+        self._pressure += 1
+        self._run.append(level)
+        return self._pressure > 1.5 + 8 * self._tolerance
+
+    def _collide(self, mark: _Mark, now: float) -> None:
+        level, estimate = min(self._run), self._estimate
+        is_capped = 0 < level and abs(level - self._level) <= level / 16
+        is_capped &= 3 * len(self._run) >= sum(n for other, n in self.levels.items() if other >= level)
+        is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
+        if is_sparse and self._progress(now) < 0.8:  # slowing down did not help, so these may be strays
+            self._tolerance = min(0.6, 1.6 * self._tolerance)
+        self._window, self._level = level if is_capped else math.inf, level
+        self._marks.append(mark)
+        self._measure()
+        is_confirmed = is_capped or 0.85 < self._estimate / estimate < 1.15
+        self._patience = (
+            min(_PATIENT, 3 * self._patience) if is_confirmed else max(_HASTY, self._patience / 3)
+        )
+        self._measure()
+        self._collided, self._pressure, self._run = now, 0.0, []
+        self.paused_until = now if is_capped else mark.time + 2 / self._estimate
+        self.levels.clear()
+
+    def _wait_out(self, mark: _Mark, now: float, retry_after: float | None) -> None:
+        """Nothing has got through since the collision. Single attempts, ever rarer, look for the end of that."""
+        blocked = now - self._collided
+        self._marks[-1] = mark
+        self._measure()
+        if self._window == math.inf:
+            earned = mark.accepted - self._marks[-2].accepted
+            pause = max(1 / self._estimate, blocked * min(1, max(0.1, 100 / (earned + 1))))
+            if retry_after is not None and retry_after > 1:  # a 1 is mostly a shorter wait, rounded up
+                pause = max(1 / self._estimate, retry_after - 1)
+            self.paused_until = now + min(_LONGEST_PAUSE, pause)
+            self.probe_until = self.paused_until + 1.5 * self._round_trip
+
+    def _measure(self) -> None:
+        first, *earlier, last = self._marks
+        far_enough = (mark for mark in reversed(earlier) if last.accepted - mark.accepted >= _ENOUGH)
+        since = next(far_enough, earlier[0] if earlier else first)
+        # The opening burst shows no rate at all, so it is taken for half a second's worth.
+        seconds = max(last.time - since.time, self._round_trip, 0.001 if earlier else 0.5)
+        self._estimate = max(1, last.accepted - since.accepted) / seconds
+        self._rate = self._estimate if self._window == math.inf else math.inf
+        # A refusal takes time to arrive and keeps a worker in backoff, so high rates need more attempts.
+        self._flat_for = self._patience * max(min(1 / self._estimate, 2), self._round_trip / 2, 0.02)
