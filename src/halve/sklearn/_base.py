@@ -1,0 +1,230 @@
+"""``fit``, which both searches share. They differ only in their plan."""
+
+import numbers
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.model_selection import check_cv
+from sklearn.utils import indexable
+
+from .._journal.reader import locate
+from .._values.checks import brief, whole_number
+from .._values.errors import CheckpointError, DefinitionError, SpaceError
+from .._values.evaluation import Evaluation
+from .._values.plan import Plan
+from ._evaluator import ROWS, Evaluator, configured
+from ._fingerprint import fingerprint
+from ._fitting import Problem, count_rows, has_rows
+from ._folds import Folds, class_labels
+from ._meta import StandIn
+from ._results import Scores, brackets, cv_results, report_failures
+from ._search import Search
+from ._space import SearchSpace
+
+_FLAG = bool | np.bool_
+_KINDS: dict[str, tuple[Any, str]] = {
+    "resource": (str, "'n_samples' or the name of a parameter"),
+    "refit": (_FLAG | str, "True, False or the name of a metric"),
+    "verbose": (_FLAG | numbers.Integral, "an int"),
+    "n_jobs": (numbers.Integral | None, "an int or None"),
+    "racing": (_FLAG, "True or False"),
+    "checkpoint": (str | os.PathLike | None, "a path"),
+}
+
+
+class BaseSearch(StandIn):
+    param_distributions: Any
+    factor: int
+    resource: str
+    min_resource: int | str
+    max_resource: int | str
+    verbose: int
+    n_jobs: int | None
+    random_seed: int | None
+    progress_callback: Callable[[dict[str, Any]], object] | None
+    error_score: float | str
+    racing: bool
+    checkpoint: str | os.PathLike[str] | None
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Run the search, or resume it from its checkpoint, and refit the winner.
+
+        ``params`` are ``groups`` for the splitter and the estimator's fit parameters, or routed metadata.
+        """
+        start = time.perf_counter()
+        self._check_arguments()
+        evaluator = self._evaluator(X, y, params)
+        plan = self._plan(evaluator.top, self._least_resource(evaluator.folds))
+        scores = Scores(evaluator, np.nan if self.error_score == "raise" else float(self.error_score))
+        evaluations = self._search(evaluator, plan, scores)
+        report_failures(evaluator)
+        self._record(evaluator, plan, cv_results(evaluations, evaluator, scores))
+        for stale in ("best_estimator_", "refit_time_"):
+            self.__dict__.pop(stale, None)
+        if self.refit:
+            self._refit(evaluator.problem)
+        self.total_time_ = time.perf_counter() - start
+        return self
+
+    def _plan(self, top: int, least: int) -> Plan:
+        """``least`` is the smallest resource that 'auto' may choose."""
+        raise NotImplementedError
+
+    def _min_resource(self, top: int, least: int, n_steps: int) -> int:
+        if is_auto(self.min_resource):
+            return min(top, max(least, top // int(self.factor) ** n_steps))
+        if (low := whole_number("min_resource", self.min_resource)) > top:
+            raise DefinitionError(f"min_resource ({low}) is above the full resource ({top})")
+        return low
+
+    @property
+    def _seed(self) -> int:
+        return 0 if self.random_seed is None else whole_number("random_seed", self.random_seed, 0)
+
+    def _check_arguments(self) -> None:
+        if isinstance(self.estimator, type) or not hasattr(self.estimator, "fit"):
+            raise DefinitionError(f"estimator must be an instance with fit, not {brief(self.estimator)}")
+        for name, (kinds, wanted) in _KINDS.items():
+            if not isinstance(getattr(self, name), kinds):
+                raise DefinitionError(f"{name} must be {wanted}, not {brief(getattr(self, name))}")
+        whole_number("factor", self.factor, 2)
+        if self.n_jobs == 0:
+            raise DefinitionError("n_jobs can't be 0; -1 means every core")
+        if not (self.progress_callback is None or callable(self.progress_callback)):
+            raise DefinitionError(f"progress_callback must be callable, not {brief(self.progress_callback)}")
+        if not (isinstance(self.error_score, numbers.Real) or self.error_score == "raise"):
+            raise DefinitionError(f"error_score must be 'raise' or a number, not {brief(self.error_score)}")
+        if isinstance(self.scoring, list | tuple | set | dict) and self.refit not in self.scoring:
+            raise DefinitionError(f"refit must name the metric to maximise, one of {list(self.scoring)}")
+
+    def _check_names(self, names: list[str]) -> None:
+        if self.resource in names:
+            raise SpaceError(f"{self.resource}: it is the resource, so it can't be searched too")
+        known = self.estimator.get_params()
+        for name in names if self.resource == ROWS else [*names, self.resource]:
+            # What a searched step takes is known only for each candidate.
+            if name not in known and not any(name.startswith(f"{step}__") for step in names):
+                try:
+                    configured(self.estimator, {name: None})  # some estimators take unlisted parameters
+                except (ValueError, AttributeError) as error:
+                    raise SpaceError(f"{name}: {error}") from None
+
+    def _evaluator(self, X: Any, y: Any, params: dict[str, Any]) -> Evaluator:
+        space, scorer = SearchSpace(self.param_distributions), self._scorer()
+        self._check_names(space.names)
+        X, y = indexable(X, y)
+        if (n_rows := count_rows(X)) is None:
+            raise DefinitionError(f"X must have rows, as an array or a data frame does, not {brief(X)}")
+        params = {name: indexable(v)[0] if has_rows(v, n_rows) else v for name, v in params.items()}
+        routed, classifies = self._route(scorer, params), is_classifier(self.estimator)
+        splits = check_cv(self.cv, y, classifier=classifies).split(X, y, **routed.split)
+        folds = Folds(list(splits), class_labels(y, n_rows, classifies), self._seed)
+        problem = Problem(
+            X=X,
+            y=y,
+            n_rows=n_rows,
+            scorer=scorer,
+            fit_params=routed.fit,
+            score_params=routed.score,
+            raises=self.error_score == "raise",
+        )
+        return Evaluator(
+            self.estimator,
+            space,
+            problem,
+            folds,
+            resource=self.resource,
+            top=self._full_resource(n_rows),
+            metric=self._metric,
+            n_jobs=self.n_jobs,
+        )
+
+    def _full_resource(self, n_rows: int) -> int:
+        if not is_auto(self.max_resource):
+            top = whole_number("max_resource", self.max_resource)
+            return min(top, n_rows) if self.resource == ROWS else top
+        if self.resource == ROWS:
+            return n_rows
+        current = self.estimator.get_params().get(self.resource)
+        return whole_number(f"with max_resource='auto', the estimator's {self.resource}", current)
+
+    def _least_resource(self, folds: Folds) -> int:
+        return max(20, 2 * len(folds.order) * max(2, folds.n_classes)) if self.resource == ROWS else 1
+
+    def _search(self, evaluator: Evaluator, plan: Plan, scores: Scores) -> list[Evaluation]:
+        def report(evaluation: Evaluation) -> None:
+            if self.progress_callback is not None:
+                params = evaluator.params(evaluation.point, evaluation.budget)
+                score = scores.mean(evaluation, evaluator.metric)
+                self.progress_callback({"params": params, "score": score, "resource": evaluation.budget})
+
+        n_screening = evaluator.folds.enough_to_screen() if self.racing else len(evaluator.folds.order)
+        version = None if self.checkpoint is None else _version(evaluator, n_screening)
+        search = Search(
+            evaluator=evaluator,
+            plan=plan,
+            n_screening=n_screening,
+            seed=self._seed,
+            checkpoint=self._checkpoint_file((version, plan.brackets, evaluator.space.plain, self._seed)),
+            version=version,
+            verbose=bool(self.verbose),
+            report=report,
+        )
+        try:
+            return search.run()
+        except CheckpointError as error:
+            if "holds another sweep" in str(error):
+                error.add_note(
+                    "To keep a file for each search, as nested cross-validation needs, give a folder."
+                )
+            raise
+
+    def _checkpoint_file(self, definition: Any) -> Path | None:
+        if self.checkpoint is None:
+            return None
+        path = locate(self.checkpoint)
+        if path.is_dir() or os.fspath(self.checkpoint).endswith(("/", os.sep)):
+            return path / f"{fingerprint(definition)}.jsonl"
+        return path
+
+    def _record(self, evaluator: Evaluator, plan: Plan, results: dict[str, Any]) -> None:
+        metric, first = evaluator.metric, plan.brackets[0]
+        self.cv_results_, self.brackets_ = results, brackets(plan, results, metric)
+        self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
+        self.best_params_ = dict(results["params"][self.best_index_])
+        self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
+        self.scorer_, self.n_splits_ = evaluator.problem.scorer, len(evaluator.folds.order)
+        self.n_rounds_ = len(first.rounds)
+        self.n_candidates_per_round_ = [n_configs for n_configs, _ in first.rounds]
+        self.resources_per_round_ = [budget for _, budget in first.rounds]
+
+    def _refit(self, problem: Problem) -> None:
+        start, model = time.perf_counter(), configured(self.estimator, self.best_params_)
+        model.fit(*((problem.X,) if problem.y is None else (problem.X, problem.y)), **problem.fit_params)
+        self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _version(evaluator: Evaluator, n_screening: int) -> str:
+    """In parts, so that a refusal shows which one changed."""
+    problem = evaluator.problem
+    parts = {
+        "data": (
+            problem.X,
+            problem.y,
+            sorted(problem.fit_params.items()),
+            sorted(problem.score_params.items()),
+        ),
+        "folds": (evaluator.folds.splits, n_screening),
+        "estimator": (evaluator.estimator, evaluator.resource, evaluator.space.contents),
+        "scoring": (problem.scorer, evaluator.metric),
+    }
+    return " ".join(f"{name}={fingerprint(part)}" for name, part in parts.items())

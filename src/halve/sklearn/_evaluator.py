@@ -1,0 +1,145 @@
+"""Scores candidates on folds. No fold is fitted twice, and ensembles are continued where that is exact."""
+
+import copy
+from collections.abc import Hashable
+from typing import Any
+
+import anyio
+import anyio.to_thread
+import joblib
+import numpy as np
+from sklearn import clone, config_context, get_config
+from sklearn.utils.parallel import Parallel, delayed
+
+from .._values.errors import DefinitionError
+from .._values.evaluation import Evaluation
+from .._values.space import Point
+from ._continuation import warm_start_switch
+from ._fitting import Fit, Problem
+from ._folds import Folds
+from ._space import SearchSpace
+
+ROWS = "n_samples"
+
+
+def configured(estimator: Any, params: dict[str, Any]) -> Any:
+    # The values are cloned too, since they may be estimators that other candidates share.
+    return clone(estimator).set_params(**clone(params, safe=False))
+
+
+class Evaluator:
+    """``top`` is the full resource, and ``metric`` the name of the score that is maximised."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        space: SearchSpace,
+        problem: Problem,
+        folds: Folds,
+        *,
+        resource: str,
+        top: int,
+        metric: str,
+        n_jobs: int | None,
+    ) -> None:
+        self.estimator, self.space, self.problem, self.folds = estimator, space, problem, folds
+        self.resource, self.top, self.metric = resource, top, metric
+        # These settings belong to the calling thread, and the fits may run in others.
+        self._config = get_config()
+        self._backend = joblib.parallel.get_active_backend()[0]
+        self.n_jobs: int = joblib.effective_n_jobs(n_jobs)
+        self._fits: dict[tuple[Hashable, int], dict[int, Fit]] = {}
+        self._turns: dict[Hashable, anyio.Lock] = {}
+        self._unfinished: dict[Hashable, dict[int, tuple[int, Any]]] = {}
+
+    def params(self, point: Point, budget: int) -> dict[str, Any]:
+        return self.space.params(point) | ({} if self.resource == ROWS else {self.resource: budget})
+
+    def fits(self, point: Point, budget: int) -> dict[int, Fit]:
+        """What is known of a candidate at a budget, by fold."""
+        return self._fits.setdefault((self.space.key(point), budget), {})
+
+    def all_fits(self) -> list[Fit]:
+        return [fit for fits in self._fits.values() for fit in fits.values()]
+
+    def is_sound(self, point: Point, budget: int) -> bool:
+        """Whether every fit so far has given a score."""
+        return bool(np.isfinite(self._mean(self.fits(point, budget))))
+
+    @property
+    def leader(self) -> dict[int, Fit]:
+        """The fits of the best candidate that has a score on every fold at the full resource, if any."""
+        complete = (
+            fits
+            for (_, budget), fits in self._fits.items()
+            if budget == self.top and len(fits) == len(self.folds.order) and np.isfinite(self._mean(fits))
+        )
+        return max(complete, key=self._mean, default={})
+
+    async def evaluate(self, point: Point, budget: int, n_folds: int) -> dict[str, Any]:
+        """The mean score on the first ``n_folds`` folds, with the metrics that ``recall`` reads."""
+        known, wanted = self.fits(point, budget), sorted(self.folds.order[:n_folds])
+        async with self._turns.setdefault(self.space.key(point), anyio.Lock()):
+            if missing := [fold for fold in wanted if fold not in known]:
+                known.update(await self._fit(point, budget, missing))
+        score = self._mean({fold: known[fold] for fold in wanted})
+        return {"score": score, "folds": [[fold, *known[fold]] for fold in wanted]}
+
+    def recall(self, point: Point, budget: int, evaluation: Evaluation) -> None:
+        """Take over the fits of an evaluation from a checkpoint."""
+        if evaluation.score is not None:  # a failure may have been the machine's, so it is not passed on
+            self.fits(point, budget).update(_recorded(evaluation))
+
+    def recall_failure(self, point: Point, budget: int, evaluation: Evaluation) -> None:
+        for fold, fit in _recorded(evaluation).items():
+            self.fits(point, budget).setdefault(fold, fit)
+
+    def release(self, point: Point) -> None:
+        """Let go of the models of a candidate that is out."""
+        self._unfinished.pop(self.space.key(point), None)
+
+    def _mean(self, fits: dict[int, Fit]) -> float:
+        return float(np.mean([self._score(fits[fold]) for fold in sorted(fits)]))
+
+    def _score(self, fit: Fit) -> float:
+        if fit.error is not None:
+            return np.nan
+        if self.metric not in fit.scores:
+            raise DefinitionError(f"refit must name the metric to maximise, one of {list(fit.scores)}")
+        return fit.scores[self.metric]
+
+    async def _fit(self, point: Point, budget: int, folds: list[int]) -> dict[int, Fit]:
+        key, size = self.space.key(point), budget if self.resource == ROWS else self.folds.n_rows
+        earlier = self._unfinished.pop(key, {})
+        with config_context(**self._config):
+            template = configured(self.estimator, self.params(point, budget))
+        switch = warm_start_switch(template, self.resource)
+        calls = []
+        for fold in folds:
+            reached, model = earlier.get(fold, (budget, None))
+            if switch and reached < budget:
+                model.set_params(**{switch: True, self.resource: budget})
+            else:
+                model = clone(template)
+            calls.append((model, *self.folds.rows(fold, size), bool(switch) and budget < self.top))
+        outcomes = await self._run(calls)
+        kept = {fold: (budget, m) for fold, (_, m) in zip(folds, outcomes, strict=True) if m is not None}
+        if kept:
+            self._unfinished[key] = kept
+        return {fold: fit for fold, (fit, _) in zip(folds, outcomes, strict=True)}
+
+    async def _run(self, calls: list[tuple[Any, ...]]) -> list[tuple[Fit, Any]]:
+        if self.n_jobs > 1:
+            return await anyio.to_thread.run_sync(self._run_on_workers, calls, abandon_on_cancel=True)
+        # The loop has nothing else to do, and in this thread the caller's limits on OpenMP threads hold.
+        with config_context(**self._config):
+            return [self.problem.attempt(*calls.pop(0)) for _ in range(len(calls))]
+
+    def _run_on_workers(self, calls: list[tuple[Any, ...]]) -> list[tuple[Fit, Any]]:
+        with config_context(**self._config):
+            parallel = Parallel(self.n_jobs, backend=copy.copy(self._backend), batch_size=1)
+            return list(parallel(delayed(self.problem.attempt)(*call) for call in calls))
+
+
+def _recorded(evaluation: Evaluation) -> dict[int, Fit]:
+    return {fold: Fit(*fit) for fold, *fit in evaluation.metrics["folds"]}

@@ -1,0 +1,86 @@
+"""One set of folds for a whole search, and nested subsamples of their training rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+from sklearn.utils.multiclass import type_of_target
+
+from .._values.errors import DefinitionError
+
+Rows = NDArray[np.intp]
+
+_LEAST_OF_A_CLASS = 2  # estimators that hold out a stratified part of their own need two
+_ENOUGH_TEST_ROWS = 150
+_ENOUGH_OF_A_CLASS = 20
+
+
+class Folds:
+    """``labels`` has a column of class numbers for each output, and none unless the task is to classify."""
+
+    def __init__(self, splits: Any, labels: Rows, seed: int) -> None:
+        everything = np.arange(len(labels))
+        self.splits = [(everything[train], everything[test]) for train, test in splits]
+        if not self.splits:
+            raise DefinitionError("cv gave no splits; an iterator of splits can be used only once")
+        self.n_rows, self._labels = len(labels), labels
+        self.n_classes = int(labels.max(initial=-1)) + 1
+        # A time series' first split has the least to learn from, so it is the worst to screen on.
+        sizes = [len(train) for train, _ in self.splits]
+        self.order = sorted(range(len(sizes)), key=lambda fold: -round(10 * sizes[fold] / max(1, *sizes)))
+        self._seed = seed
+        self._queues: dict[int, tuple[Rows, int]] = {}
+
+    def rows(self, fold: int, size: int) -> tuple[Rows, Rows]:
+        """A fold's training and test rows, when ``size`` of the data's rows are to be used."""
+        train, test = self.splits[fold]
+        if size >= self.n_rows:
+            return train, test
+        if fold not in self._queues:
+            self._queues[fold] = _queue(self._labels[train], np.random.default_rng([self._seed, fold]))
+        queue, least = self._queues[fold]
+        return train[np.sort(queue[: max(least, len(train) * size // self.n_rows)])], test
+
+    def enough_to_screen(self) -> int:
+        """The fewest folds whose test rows can tell good candidates from poor ones."""
+        wanted = [np.minimum(np.bincount(column), _ENOUGH_OF_A_CLASS) for column in self._labels.T]
+        tested = np.zeros(self.n_rows, bool)
+        for count, fold in enumerate(self.order, 1):
+            tested[self.splits[fold][1]] = True
+            if tested.sum() >= _ENOUGH_TEST_ROWS and all(
+                (np.bincount(column[tested], minlength=len(least)) >= least).all()
+                for column, least in zip(self._labels.T, wanted, strict=True)
+            ):
+                return count
+        return len(self.order)
+
+
+def class_labels(y: Any, n_rows: int, classifies: bool) -> Rows:
+    """Integer targets of a regressor are not classes, so it is the estimator that decides."""
+    if not classifies or y is None or type_of_target(y).startswith(("continuous", "unknown")):
+        return np.empty((n_rows, 0), np.intp)
+    columns = (y.toarray() if issparse(y) else np.asarray(y)).reshape(n_rows, -1).T
+    return np.column_stack([np.unique(column, return_inverse=True)[1] for column in columns])
+
+
+def _queue(labels: Rows, rng: np.random.Generator) -> tuple[Rows, int]:
+    """An order of the rows in which every prefix is stratified, and the prefix that holds every class."""
+    shuffled = rng.permutation(len(labels))
+    if not labels.size:
+        return shuffled, _LEAST_OF_A_CLASS
+    labels = labels[shuffled]
+    strata = labels[:, 0] if labels.shape[1] == 1 else np.unique(labels, axis=0, return_inverse=True)[1]
+    strata = strata.ravel()
+    sizes = np.bincount(strata)
+    place = (_number_in_class(strata) + rng.random(len(sizes))[strata]) / sizes[strata]
+    needed = np.any([_number_in_class(column) < _LEAST_OF_A_CLASS for column in labels.T], axis=0)
+    return shuffled[np.lexsort((place, ~needed))], int(np.sum(needed))
+
+
+def _number_in_class(classes: Rows) -> Rows:
+    """For each row, how many earlier rows have its class."""
+    by_class, sizes = np.argsort(classes, kind="stable"), np.bincount(classes)
+    numbers = np.empty(len(classes), np.intp)
+    numbers[by_class] = np.arange(len(classes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return numbers

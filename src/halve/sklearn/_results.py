@@ -1,0 +1,129 @@
+"""``cv_results_`` and ``brackets_``, from a search's evaluations."""
+
+import warnings
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import FitFailedWarning
+
+from .._values.errors import HalveError
+from .._values.evaluation import Evaluation
+from .._values.plan import Plan
+from ._evaluator import Evaluator
+from ._fitting import Fit
+
+
+class NoCandidate(HalveError, ValueError, TypeError):
+    """No candidate got a score at the full resource."""
+
+
+class Scores:
+    """The evaluations' scores as they are shown: a failed fit counts as ``error_score``."""
+
+    def __init__(self, evaluator: Evaluator, error_score: float) -> None:
+        self._evaluator, self._error_score = evaluator, error_score
+
+    def by_fold(self, evaluation: Evaluation, metric: str) -> dict[int, float]:
+        fits = self._evaluator.fits(evaluation.point, evaluation.budget)
+        return {fold: fits[fold].scores.get(metric, self._error_score) for fold in sorted(fits)}
+
+    def mean(self, evaluation: Evaluation, metric: str) -> float:
+        """For a finalist that left the race, the winner's mean less its lead on the folds that both ran.
+
+        The plain mean of a few easy folds could be above the winner's mean of all of them.
+        """
+        evaluator, scores = self._evaluator, self.by_fold(evaluation, metric)
+        left_early = evaluation.budget == evaluator.top and len(scores) < len(evaluator.folds.order)
+        if not (left_early and evaluator.is_sound(evaluation.point, evaluation.budget) and evaluator.leader):
+            return float(np.mean(list(scores.values())))
+        best = {fold: fit.scores.get(metric, np.nan) for fold, fit in sorted(evaluator.leader.items())}
+        lead = float(np.mean([best[fold] - score for fold, score in scores.items()]))
+        return float(np.mean(list(best.values()))) - (max(lead, 0.0) if metric == evaluator.metric else lead)
+
+
+def cv_results(evaluations: Sequence[Evaluation], evaluator: Evaluator, scores: Scores) -> dict[str, Any]:
+    fits = [list(evaluator.fits(e.point, e.budget).values()) for e in evaluations]
+    params = [evaluator.params(e.point, e.budget) for e in evaluations]
+    results: dict[str, Any] = {
+        "bracket": np.array([e.bracket for e in evaluations]),
+        "round": np.array([e.round for e in evaluations]),
+        "resource": np.array([e.budget for e in evaluations]),
+        "n_splits": np.array(list(map(len, fits))),
+    }
+    for name in ("fit_time", "score_time"):
+        times = [[getattr(fit, name) for fit in row] for row in fits]
+        results[f"mean_{name}"] = np.array(list(map(np.mean, times)))
+        results[f"std_{name}"] = np.array(list(map(np.std, times)))
+    for name in dict.fromkeys(name for row in params for name in row):
+        results[f"param_{name}"] = _column(name, params)
+    results["params"] = params
+    sound = np.array([evaluator.is_sound(e.point, e.budget) for e in evaluations])
+    for metric in dict.fromkeys(name for row in fits for fit in row for name in fit.scores):
+        rows = [scores.by_fold(e, metric) for e in evaluations]
+        for fold in range(len(evaluator.folds.order)):
+            results[f"split{fold}_test_{metric}"] = np.array([row.get(fold, np.nan) for row in rows])
+        with np.errstate(invalid="ignore"):
+            means = np.array([scores.mean(e, metric) for e in evaluations])
+            results[f"mean_test_{metric}"] = means
+            results[f"std_test_{metric}"] = np.array([np.std(list(row.values())) for row in rows])
+        results[f"rank_test_{metric}"] = _ranks(results, means, sound & np.isfinite(means))
+    return results
+
+
+def brackets(plan: Plan, results: dict[str, Any], metric: str) -> list[dict[str, Any]]:
+    summaries = []
+    for number, bracket in enumerate(plan.brackets):
+        last = np.flatnonzero((results["bracket"] == number) & (results["round"] == bracket.s))
+        best = last[results[f"rank_test_{metric}"][last].argmin()]
+        summaries.append(
+            {
+                "n_candidates": bracket.n_configs,
+                "min_resource": bracket.min_budget,
+                "best_score": float(results[f"mean_test_{metric}"][best]),
+            }
+        )
+    return summaries
+
+
+def report_failures(evaluator: Evaluator) -> None:
+    """Warn if some fits failed, and raise if that leaves no winner."""
+    fits = evaluator.all_fits()
+    problems = Counter(filter(None, (_problem(fit, evaluator.metric) for fit in fits)))
+    details = "\n".join(f"{count} with:\n{problem}" for problem, count in problems.most_common(5))
+    failed = problems.total()
+    if not evaluator.leader:
+        share = f"All the {failed} fits" if failed == len(fits) else f"{failed} of {len(fits)} fits"
+        raise NoCandidate(
+            f"{share} failed, and no candidate has a score on every fold at the full resource. "
+            f"error_score='raise' shows the first error where it happens.\n{details}"
+        )
+    if failed:
+        message = (
+            f"{failed} fits failed out of a total of {len(fits)}; their candidates rank last.\n{details}"
+        )
+        warnings.warn(message, FitFailedWarning, stacklevel=3)
+
+
+def _problem(fit: Fit, metric: str) -> str | None:
+    return fit.error or (None if np.isfinite(fit.scores[metric]) else f"a score of {fit.scores[metric]}")
+
+
+def _column(name: str, params: list[dict[str, Any]]) -> Any:
+    kinds = {type(row[name]) for row in params if name in row}
+    dtype = kinds.pop() if kinds in ({int}, {float}, {bool}) else object
+    column: Any = np.ma.MaskedArray(np.zeros(len(params), dtype), mask=True)
+    for number, row in enumerate(params):
+        if name in row:
+            column.data[number], column.mask[number] = row[name], False
+    return column
+
+
+def _ranks(results: dict[str, Any], means: NDArray[Any], sound: NDArray[Any]) -> NDArray[np.int32]:
+    """By resource, then score, then folds run. Ties share a rank, and failures the last one."""
+    keys = np.where(sound, [-results["resource"], -means, -results["n_splits"]], np.inf).T
+    _, group, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
+    ranks: NDArray[np.int32] = (np.cumsum(sizes) - sizes + 1)[group.ravel()].astype(np.int32)
+    return ranks

@@ -1,0 +1,179 @@
+"""A search as two sweeps: the plan's brackets on the screening folds, then a race over the other folds."""
+
+import math
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+from attrs import frozen
+
+from .._runner.entry import run_blocking
+from .._sweep import Sweep
+from .._values.errors import SweepAborted
+from .._values.evaluation import Evaluation
+from .._values.limits import Limits
+from .._values.plan import Plan
+from .._values.result import Result
+from .._values.space import Point
+from ..events import EvaluationFinished, Event, SweepStarted, TrialEliminated
+from ..samplers import Random
+from ._evaluator import Evaluator
+from ._fingerprint import fingerprint
+
+# Pinned, so that results don't depend on `n_jobs`.
+_LOOKAHEAD = 4
+
+
+@frozen(kw_only=True)
+class Search:
+    """``report`` hears of each evaluation once its score is final."""
+
+    evaluator: Evaluator
+    plan: Plan
+    n_screening: int
+    seed: int
+    checkpoint: Path | None
+    version: str | None
+    verbose: bool
+    report: Callable[[Evaluation], None]
+
+    def run(self) -> list[Evaluation]:
+        """The plan's evaluations. Their fits are left in the evaluator."""
+        evaluations = self._brackets()
+        if self._races:
+            finalists = [e for e in evaluations if self._is_finalist(e)]
+            self._finals(finalists)
+            for evaluation in finalists:
+                self.report(evaluation)
+        return evaluations
+
+    @property
+    def _races(self) -> bool:
+        return self.n_screening < len(self.evaluator.folds.order)
+
+    def _is_finalist(self, evaluation: Evaluation) -> bool:
+        return self._races and evaluation.budget == self.evaluator.top and evaluation.score is not None
+
+    def _brackets(self) -> list[Evaluation]:
+        evaluator, space = self.evaluator, self.evaluator.space.plain
+        evaluations: list[Evaluation] = []
+
+        def listen(event: Event) -> None:
+            if isinstance(event, SweepStarted):
+                for evaluation in event.result.evaluations:
+                    evaluator.recall(evaluation.point, evaluation.budget, evaluation)
+                    evaluations.append(evaluation)
+            elif isinstance(event, TrialEliminated):
+                evaluator.release(event.evaluation.point)
+            elif isinstance(event, EvaluationFinished):
+                evaluations.append(event.evaluation)
+                if not self._is_finalist(event.evaluation):
+                    self.report(event.evaluation)
+
+        self._sweep(
+            lambda config, budget: evaluator.evaluate(space.encode(config), budget, self.n_screening),
+            listen,
+            space=space,
+            plan=self.plan,
+            checkpoint=self.checkpoint,
+            # In a space that the plan uses up, a model would only repeat its favourite.
+            sampler=Random() if space.size <= self.plan.brackets[0].n_configs else None,
+        )
+        for evaluation in evaluations:
+            if evaluation.score is None:
+                evaluator.recall_failure(evaluation.point, evaluation.budget, evaluation)
+        return sorted(evaluations, key=lambda evaluation: evaluation.slot)
+
+    def _finals(self, finalists: list[Evaluation]) -> None:
+        """Race the finalists until one has a score on every fold, or all have failed."""
+        evaluator = self.evaluator
+        points = list({evaluator.space.key(e.point): e.point for e in finalists}.values())
+        while points and not self._race(points):
+            points = [point for point in points if evaluator.is_sound(point, evaluator.top)]
+
+    def _race(self, points: list[Point]) -> bool:
+        evaluator, top = self.evaluator, self.evaluator.top
+
+        def listen(event: Event) -> None:
+            if isinstance(event, SweepStarted):
+                for evaluation in event.result.evaluations:
+                    evaluator.recall(points[evaluation.config["finalist"]], top, evaluation)
+
+        return self._sweep(
+            lambda config, n_folds: evaluator.evaluate(points[config["finalist"]], top, n_folds),
+            listen,
+            space={"finalist": range(len(points))},
+            plan=_race_plan(len(points), self.n_screening, len(evaluator.folds.order)),
+            checkpoint=self._beside(f"finals-{fingerprint((self.version, self.seed, top, points))}"),
+            sampler=Random(),
+            initial_configs=[{"finalist": number} for number in range(len(points))],
+        )
+
+    def _beside(self, suffix: str) -> Path | None:
+        return self.checkpoint and self.checkpoint.with_name(f"{self.checkpoint.name}.{suffix}")
+
+    def _sweep(
+        self, evaluate: Callable[[Any, int], Awaitable[Any]], listen: Callable[[Event], None], **options: Any
+    ) -> bool:
+        """Whether anything succeeded at the top budget."""
+        watched = _Watched(evaluate, listen)
+        sweep = Sweep(
+            watched.objective,
+            direction="maximize",
+            seed=self.seed,
+            concurrency=self.evaluator.n_jobs,
+            lookahead=_LOOKAHEAD,
+            # As in scikit-learn, no run of invalid candidates ends a search.
+            limits=Limits(max_consecutive_failures=options["plan"].n_evaluations + 1),
+            version=self.version,
+            progress=self.verbose,
+            **options,
+        )
+        try:
+            run_blocking(lambda: watched.run(sweep))
+        except SweepAborted as error:
+            if error is watched.error:
+                raise
+            return False
+        return True
+
+
+class _Watched:
+    """A sweep whose objective's exceptions end it and reach the caller, rather than count as failures."""
+
+    def __init__(
+        self, evaluate: Callable[[Any, int], Awaitable[Any]], listen: Callable[[Event], None]
+    ) -> None:
+        self._evaluate, self._listen = evaluate, listen
+        self.error: Exception | None = None
+
+    async def objective(self, config: dict[str, Any], budget: int) -> Any:
+        await self._started.wait()  # so that the checkpoint's fits are known first
+        try:
+            return await self._evaluate(config, budget)
+        except Exception as error:
+            self.error = self.error or error
+        self._scope.cancel()
+        return await anyio.sleep_forever()
+
+    async def run(self, sweep: Sweep) -> Result:
+        self._started, self._scope = anyio.Event(), anyio.CancelScope()
+        with self._scope:
+            async with sweep.events() as events:
+                async for event in events:
+                    self._listen(event)
+                    self._started.set()
+        if self.error is not None:
+            raise self.error
+        assert events.result is not None
+        return events.result
+
+
+def _race_plan(n_finalists: int, n_screening: int, n_folds: int) -> Plan:
+    """Successive halving with folds as the budget. The first round's fits are already made."""
+    rounds = [(n_finalists, n_screening)]
+    while rounds[-1][1] < n_folds:
+        left = math.ceil(rounds[-1][0] / 2)
+        rounds.append((left, n_folds if left == 1 else min(n_folds, rounds[-1][1] + n_screening)))
+    return Plan.of(rounds)
