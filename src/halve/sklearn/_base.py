@@ -12,7 +12,6 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from .._journal.reader import locate
 from .._values.checks import brief, whole_number
 from .._values.errors import CheckpointError, DefinitionError, SpaceError
 from .._values.evaluation import Evaluation
@@ -187,8 +186,8 @@ class BaseSearch(StandIn):
     def _checkpoint_file(self, definition: Any) -> Path | None:
         if self.checkpoint is None:
             return None
-        path = locate(self.checkpoint)
-        if path.is_dir() or os.fspath(self.checkpoint).endswith(("/", os.sep)):
+        path = Path(os.path.expanduser(self.checkpoint)).absolute()
+        if os.path.isdir(path) or os.fspath(self.checkpoint).endswith(("/", os.sep)):
             return path / f"{fingerprint(definition)}.jsonl"
         return path
 
