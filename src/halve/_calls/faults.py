@@ -106,7 +106,7 @@ def _status(error: BaseException) -> int | None:
     candidates = [attribute(error, "status_code")]
     candidates += (attribute(error, "response", name) for name in ("status_code", "status"))
     if hasattr(type(error), "headers") or "headers" in vars(error):  # alone, these names could mean anything
-        candidates += (attribute(error, name) for name in ("status", "code"))
+        candidates.append(attribute(error, "status") or attribute(error, "code"))
     candidates.append(_entry(attribute(error, "response"), "ResponseMetadata", "HTTPStatusCode"))
     if attribute(error, "request") is not None:
         body = attribute(error, "body")

@@ -37,10 +37,11 @@ class Pace:
         self._marks = deque([_Mark(start, 0)], maxlen=_ENOUGH)  # the start, and the end of each collision
         self._rate = self._window = self._estimate = math.inf
         self._patience = self._flat_for = _HASTY
+        self._former = math.inf, _HASTY  # the estimate and patience before the last collision
         self._collided = -math.inf
         self._refused = self._last_refused = self._accepted = 0
         self._round_trip = self._pressure = 0.0
-        self._tolerance = _TOLERANCE
+        self._tolerance, self._boost = _TOLERANCE, 1.0
         self._run: list[int] = []  # the levels of the refusals that make up the pressure
         self._level = -1  # at which the last collision came
 
@@ -58,6 +59,8 @@ class Pace:
         weight = max(0.1, 1 / self._refused)
         self._round_trip += weight * (now - ticket.time - self._round_trip)
         mark = _Mark(ticket.time, accepted)
+        if ticket.level < 0.8 * self._window:  # a cap would have let it through
+            self._window = math.inf
         if ticket.time <= self._collided:  # it was already on its way
             self._marks[-1] = mark._replace(time=max(mark.time, self._marks[-1].time))
             self._measure()
@@ -80,35 +83,35 @@ class Pace:
         return self._pressure > 1.5 + 8 * self._tolerance
 
     def _collide(self, mark: _Mark, now: float) -> None:
-        level, estimate = min(self._run), self._estimate
-        is_capped = 0 < level and abs(level - self._level) <= level / 16
+        level, estimate, reached = min(self._run), self._estimate, self.limits(mark.time)[0]
+        is_capped = level > 0 and abs(level - self._level) <= level / 16
         is_capped &= 3 * len(self._run) >= sum(n for other, n in self.levels.items() if other >= level)
         is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
         if is_sparse and self._progress(now) < 0.8:  # slowing down did not help, so these may be strays
             self._tolerance = min(0.6, 1.6 * self._tolerance)
         self._window, self._level = level if is_capped else math.inf, level
         self._marks.append(mark)
+        self._former = estimate, self._patience
         self._measure()
-        is_confirmed = is_capped or 0.85 < self._estimate / estimate < 1.15
-        self._patience = (
-            min(_PATIENT, 3 * self._patience) if is_confirmed else max(_HASTY, self._patience / 3)
-        )
+        # A limiter that allows no bursts forgets the turns that went unused, so the measure falls short.
+        is_rising = 1.02 * estimate < self._estimate < reached < math.inf
+        self._boost = min(1.2, (reached / self._estimate) ** 0.35) if is_rising else 1.0
         self._measure()
         self._collided, self._pressure, self._run = now, 0.0, []
-        self.paused_until = now if is_capped else mark.time + 2 / self._estimate
+        self.paused_until = now if is_capped else mark.time + min(_LONGEST_PAUSE, 1.5 / self._estimate)
         self.levels.clear()
 
     def _wait_out(self, mark: _Mark, now: float, retry_after: float | None) -> None:
         """Nothing has got through since the collision. Single attempts, ever rarer, look for the end of that."""
-        blocked = now - self._collided
-        self._marks[-1] = mark
+        self._marks[-1], self._boost = mark, 1.0
         self._measure()
         if self._window == math.inf:
-            earned = mark.accepted - self._marks[-2].accepted
-            pause = max(1 / self._estimate, blocked * min(1, max(0.1, 100 / (earned + 1))))
-            if retry_after is not None and retry_after > 1:  # a 1 is mostly a shorter wait, rounded up
-                pause = max(1 / self._estimate, retry_after - 1)
-            self.paused_until = now + min(_LONGEST_PAUSE, pause)
+            # Pausing too long wastes a share of the cycle, and too briefly a share of its attempts.
+            began, before = self._marks[-2]
+            share = min(0.4, max(0.05, 16 / (mark.accepted - before + 1)))
+            is_exact = retry_after is not None and retry_after > 1  # a 1 is mostly less, rounded up
+            pause = (retry_after or 0) - 1 if is_exact else share * (now - began)
+            self.paused_until = now + min(_LONGEST_PAUSE, max(min(1, 1 / self._estimate), pause))
             self.probe_until = self.paused_until + 1.5 * self._round_trip
 
     def _measure(self) -> None:
@@ -118,6 +121,9 @@ class Pace:
         # The opening burst shows no rate at all, so it is taken for half a second's worth.
         seconds = max(last.time - since.time, self._round_trip, 0.001 if earlier else 0.5)
         self._estimate = max(1, last.accepted - since.accepted) / seconds
-        self._rate = self._estimate if self._window == math.inf else math.inf
+        self._rate = self._estimate * (self._boost if self._window == math.inf else 3)
+        estimate, patience = self._former
+        is_confirmed = self._window < math.inf or 0.8 < self._estimate / estimate < 1.2
+        self._patience = min(_PATIENT, 3 * patience) if is_confirmed else max(_HASTY, patience / 3)
         # A refusal takes time to arrive and keeps a worker in backoff, so high rates need more attempts.
         self._flat_for = self._patience * max(min(1 / self._estimate, 2), self._round_trip / 2, 0.02)

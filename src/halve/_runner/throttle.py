@@ -8,7 +8,7 @@ import anyio.lowlevel
 from .._calls.faults import Fault
 from .pace import Pace, Ticket
 
-_OPENING = 32  # attempts that a gentle start makes at once
+_OPENING = 16  # attempts that a gentle start makes at once
 _RAMP = 0.07  # seconds in which it then lets their number grow by a factor of e
 _CATCH_UP = 0.01  # seconds; timers are coarse, so a turn that comes late shortens the next gap
 

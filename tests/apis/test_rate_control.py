@@ -1,0 +1,43 @@
+from itertools import pairwise
+
+import pytest
+from support.limiters import Bucket, Cap, FixedWindow, Service, SlidingWindow
+from support.virtual_time import run_virtual
+
+import halve
+
+
+@pytest.mark.parametrize("retry_after", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "size"), [(Bucket, 5), (Bucket, 250), (FixedWindow, 1), (SlidingWindow, 1), (Cap, None)]
+)
+def test_an_undeclared_limit_is_used_and_seldom_hit(kind, size, retry_after):
+    service = Service(kind(50, size) if size else Cap(10, 50), 0.2, retry_after=retry_after)
+    run_virtual("asyncio", service.sweep, 3000, 100)
+    used, refused = service.shares()
+    assert used > 0.9
+    assert refused < 0.05
+
+
+def test_full_speed_returns_when_the_limit_lifts(anyio_backend):
+    class Lifting(Bucket):
+        def wait(self, now, in_flight):
+            return super().wait(now, in_flight) if now < 30 else 0
+
+    service = Service(Lifting(20, 5), 0.1, round_trip=0.1)
+    run_virtual(anyio_backend, service.sweep, 6000, 20)
+    assert service.refused
+    assert 1000 / (service.accepted[-1] - service.accepted[-1001]) == pytest.approx(200, rel=0.03)
+
+
+@pytest.mark.parametrize("strays", [0.01, 0.05])
+def test_stray_429s_do_not_collapse_the_rate(strays):
+    service = Service(None, 0.5, strays=strays)
+    run_virtual("asyncio", service.sweep, 3000, 50)
+    assert 3000 / service.accepted[-1] > 70  # of 100
+
+
+def test_requests_per_minute_spaces_attempts_and_is_no_part_of_the_timeout(anyio_backend):
+    service, limits = Service(None, 0.1, round_trip=0.1), halve.Limits(requests_per_minute=30, timeout=1)
+    assert run_virtual(anyio_backend, lambda: service.sweep(20, 8, limits=limits)).finished
+    assert [b - a for a, b in pairwise(service.accepted)] == pytest.approx([2] * 19, abs=0.02)
