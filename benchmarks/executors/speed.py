@@ -73,7 +73,7 @@ def dispatches(quick):
         def bare(config):
             return client.submit(nothing, config, pure=False).result()
 
-        yield dispatch("`Dask(client)`", Dask(client), bare, calls // 20, repeats)
+        yield dispatch("`Dask(client)`", Dask(client), bare, calls // 50, 3 * repeats)
 
 
 if __name__ == "__main__":

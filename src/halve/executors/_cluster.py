@@ -24,6 +24,7 @@ class OnCluster(Borrowed):
         self._resources = resources and dict(resources)
         self._small_parcel = self.parcel if len(self.parcel) <= SMALL else None
         self._scattered: Any = None
+        self._finished: list[Any] = []
         self._scattering = asyncio.Lock()
 
     async def __aexit__(self, *details: object) -> None:
@@ -60,11 +61,21 @@ class OnCluster(Borrowed):
         future = self._client.submit(
             serve, order, parcel, state, key=key, resources=self._resources, **placing
         )
+        self._release_finished()
         try:
             report: Report = await future
-            return report
-        finally:
+        except BaseException:
             future.release()
+            raise
+        # The client sends a batch every 10 ms. A release on its own would make the next task wait for one.
+        self._finished.append(future)
+        if not isinstance(state, bytes | None) or len(report.saved or b"") >= _LARGE_STATE:
+            self._release_finished()
+        return report
+
+    def _release_finished(self) -> None:
+        while self._finished:
+            self._finished.pop().release()
 
     async def _scattered_parcel(self) -> Any:
         """It is uploaded once, and workers fetch it from each other."""
@@ -87,6 +98,7 @@ class OnCluster(Borrowed):
             raise ConnectionError(f"the Dask client is {self._client.status}")
 
     def _tidy(self) -> None:
+        self._release_finished()
         self._scattered = None
         if self._client.status == "running":
             tidying = self._loop.create_task(self._forget_everywhere())
