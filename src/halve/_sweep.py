@@ -136,24 +136,23 @@ def _checked(sweep: Sweep) -> Setup:
     ):
         if not isinstance(getattr(sweep, name), kinds):
             raise DefinitionError(f"{name} must be {wanted}, not {brief(getattr(sweep, name))}")
-    checkpoint = fingerprint = None
+    checkpoint = header = None
     if sweep.checkpoint is not None:
+        from ._journal.header import describe
         from ._journal.reader import locate
-        from ._journal.stored_space import store_space
 
         checkpoint = locate(sweep.checkpoint)
-        store_space(definition.space)  # so that an object with no label is refused now
         fingerprint = sweep.objective.fingerprint if isinstance(sweep.objective, OverExamples) else None
+        header = describe(definition, sweep.version, fingerprint)
     return Setup(
         definition=definition,
         lookahead_is_pinned=sweep.lookahead is not None,
-        version=sweep.version,
-        fingerprint=fingerprint,
         task=task,
         executor=choose_executor(sweep.executor, task, int(sweep.concurrency)),
         concurrency=int(sweep.concurrency),
         limits=sweep.limits,
         checkpoint=checkpoint,
+        header=header,
     )
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 
 import anyio
@@ -114,3 +115,50 @@ def test_a_sampler_that_fails_aborts_with_the_finished_work_kept(checkpoint):
     with pytest.raises(SweepAborted, match=r"Broken proposed a config outside the space: x: 1\.2"):
         sweep(lambda config: 1, Plan.flat(5), sampler=Broken(), checkpoint=checkpoint).run_sync()
     assert len(halve.load(checkpoint).evaluations) == 2
+
+
+@pytest.mark.parametrize("repeats", [2, 50])
+def test_a_bug_in_every_later_round_stops_the_sweep_and_leaves_no_mark(checkpoint, repeats):
+    plan = Plan.successive_halving(9) * repeats
+    with pytest.raises(SweepAborted, match="ZeroDivisionError"):
+        sweep(lambda config, budget: config["x"] / (budget == 1), plan, checkpoint=checkpoint).run_sync()
+    assert len(halve.load(checkpoint).evaluations) <= 5 * 13
+
+    def mended(config, budget):
+        return config["x"]
+
+    assert sweep(mended, plan, checkpoint=checkpoint).run_sync() == sweep(mended, plan).run_sync()
+
+
+def test_a_failure_leaves_the_users_suspended_generators_alone():
+    def server():
+        while True:
+            try:
+                raise ValueError("bad request")
+            except ValueError as error:
+                yield error
+
+    errors = server()
+
+    async def objective(config, trial):
+        if trial.id < 3:
+            raise next(errors)
+        return 1
+
+    result = sweep(objective, Plan.flat(4)).run_sync()
+    assert ["bad request" in (e.error or "") for e in result.evaluations] == [True, True, True, False]
+
+
+def test_a_failed_task_group_does_not_make_a_later_failure_look_like_a_stop():
+    async def crash():
+        raise ValueError
+
+    async def objective(config, trial):
+        if trial.id == 0:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(crash())
+        if trial.id == 1:
+            raise asyncio.CancelledError
+        return 1
+
+    assert [e.score for e in sweep(objective, Plan.flat(3)).run_sync().evaluations] == [None, None, 1]

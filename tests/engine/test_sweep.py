@@ -382,3 +382,39 @@ def test_asyncios_own_cancellation_stops_the_run_resumably(checkpoint):
         assert await sweep(checkpoint=checkpoint).run() == await sweep().run()
 
     asyncio.run(main())
+
+
+def test_a_masked_score_is_a_failure_and_an_awkward_metric_is_not():
+    class Unprintable:
+        def __repr__(self):
+            raise RuntimeError("no")
+
+    def objective(config, trial):
+        score = 1 if trial.id else np.ma.masked_invalid([math.nan]).mean()
+        return {"score": score, "odd": Unprintable(), "huge": bytes(10**6)}
+
+    result = sweep(objective, Plan.flat(2), direction="minimize").run_sync()
+    assert [e.score for e in result.evaluations] == [None, 1]
+    assert all(value.startswith("<not kept") for value in result.best.metrics.values())
+
+
+def test_labels_are_not_mistaken_for_values():
+    seen = []
+
+    class Spy:
+        learns = True
+
+        def propose(self, request):
+            seen.extend((e.config["w"], e.score) for e in request.warm_start)
+            return request.warm_start[0].point
+
+    space = {
+        "w": Choice({1: 2, 2: 4, 3: 8}),
+        "steps": Choice({"one": [threading.Event()], "two": [Tensor()]}),
+    }
+    first = sweep(lambda config: config["w"], Plan.flat(6), space).run_sync()
+    configs = [e.config for e in first.evaluations]
+    options = {"sampler": Spy(), "warm_start": first, "initial_configs": configs}
+    second = sweep(lambda config: config["w"], Plan.flat(7), space, **options).run_sync()
+    assert second.evaluations[:6] == first.evaluations
+    assert set(seen) == {(2, 2), (4, 4), (8, 8)}

@@ -82,6 +82,11 @@ def test_kills_at_random_moments_change_nothing_and_repeat_nothing(tmp_path):
 STUCK = {
     "awaiting": "async def objective(config): print(flush=True); await anyio.sleep(600)",
     "blocking the loop": "async def objective(config): print(flush=True); time.sleep(600)",
+    "blocking in a child task": (
+        "async def objective(config):\n"
+        "            async def block(): print(flush=True); time.sleep(600)\n"
+        "            async with anyio.create_task_group() as tasks: tasks.start_soon(block)"
+    ),
     "in a thread": "def objective(config): print(flush=True); time.sleep(600)",
     "in a generator": "async def objective(config): print(flush=True); time.sleep(600); yield 1",
 }

@@ -1,4 +1,5 @@
 import codecs
+import dataclasses
 import enum
 import json
 import math
@@ -145,6 +146,7 @@ def test_an_option_of_another_type_or_text_is_a_change(checkpoint, old, new):
         (lambda lines: [line.replace(b"\n", b"\r") for line in lines], "end in CR"),
         (lambda lines: [line.strip() for line in lines], "line 1 is damaged"),
         (lambda lines: [*lines[:3], lines[3].strip(), lines[4]], "line 4 is damaged"),
+        (lambda lines: [lines[0], *(line.strip() for line in lines[1:])], "line 2 is damaged"),
         (lambda lines: [b"my notes"], "not a halve checkpoint"),
         (lambda lines: [b'{"a": 1}'], "not a halve checkpoint"),
         (lambda lines: [b"".join(lines).decode().encode("utf-16")], "UTF-8"),
@@ -284,3 +286,21 @@ def test_a_fuzzed_journal_gives_a_result_or_our_own_error(checkpoint, monkeypatc
         except halve.HalveError:
             outcomes.add("refused")
     assert {True, "refused"} <= outcomes
+
+
+def test_the_arguments_of_a_users_sampler_are_part_of_the_definition(checkpoint):
+    @dataclasses.dataclass
+    class Near:
+        centre: float
+        learns = False
+
+        def propose(self, request):
+            return {"x": self.centre + request.rng().random() / 10, "opt": "b"}
+
+    assert sweep(checkpoint, sampler=Near(0.1)).run_sync() == sweep(checkpoint, sampler=Near(0.1)).run_sync()
+    assert_refused(sweep(checkpoint, sampler=Near(0.8)), checkpoint, r"centre=0\.1.*centre=0\.8")
+
+
+def test_a_labelled_key_may_be_replaced(checkpoint):
+    old, new = (SPACE | {"api_key": Choice({"main": f"sk-{digit}aB7" + "xY3" * 9})} for digit in "12")
+    assert sweep(checkpoint, space=old).run_sync() == sweep(checkpoint, space=new).run_sync()

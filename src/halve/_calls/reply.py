@@ -81,8 +81,6 @@ def _safe_name(name: Any) -> Any:
 def _release_locals(error: BaseException) -> None:
     """The exception may become the cause of an abort. It must not keep a trial's model alive until then."""
     for link in chain(error):
-        traceback.clear_frames(link.__traceback__)
-        for frame, _ in traceback.walk_tb(link.__traceback__):
-            _ = frame.f_locals  # before Python 3.13, this updates the copy that the search for secrets made
+        link.__traceback__ = None  # clearing its frames instead would close the user's suspended coroutines
         if isinstance(link, AttributeError):
             link.obj = None

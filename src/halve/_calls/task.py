@@ -59,19 +59,29 @@ class Task:
 
 async def finish(awaitable: Awaitable[Any]) -> Reply:
     """Await the objective. Cancellation and interrupts pass through."""
+    stale = _cancellations()  # a failed asyncio.TaskGroup in an earlier call can leave one behind
     try:
         value = await awaitable
     except BaseException as error:
-        if not is_objectives_own(error):
+        if not is_objectives_own(error, stale):
             raise
         return raised(error)
     return returned(value)
 
 
-def is_objectives_own(error: BaseException) -> bool:
+def is_objectives_own(error: BaseException, stale: int = 0) -> bool:
     """Whether an error raised on the event loop is a failure, rather than an order to stop."""
     asyncio = sys.modules.get("asyncio")
     if asyncio is not None and isinstance(error, asyncio.CancelledError):
         # Awaiting a task that someone else cancelled raises this too.
-        return not asyncio.current_task().cancelling()
+        return _cancellations() <= stale
     return isinstance(error, Exception)
+
+
+def _cancellations() -> int:
+    """How often the current task has been asked to stop, if it is an asyncio task."""
+    try:
+        count: int = sys.modules["asyncio"].current_task().cancelling()
+    except (KeyError, RuntimeError, AttributeError):
+        return 0
+    return count

@@ -43,13 +43,13 @@ class Header(msgspec.Struct, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def describe(definition: Definition, version: Any, examples: str | None, sweep_id: str) -> Header:
-    """Raises a ``SpaceError`` if the space holds something that can't be stored."""
+def describe(definition: Definition, version: Any, examples: str | None) -> Header:
+    """The header, but for its id. A space that can't be stored is a ``SpaceError``."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
     iteration: Any = definition.iteration
     return Header(
-        id=sweep_id,
+        id="0",
         direction=definition.direction,
         seed=definition.seed,
         version=to_json(version),
@@ -105,12 +105,12 @@ def _named(kind: type, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _options(sampler: Any) -> dict[str, Any]:
-    """The fields of an attrs class or dataclass, if it is hashable: other fields may be working state."""
-    if getattr(type(sampler), "__hash__", None) in (None, object.__hash__):
-        return {}
+    """The arguments of an attrs class or dataclass. Lists, dicts and sets are taken for working state."""
+    fields: Any = attrs.fields(type(sampler)) if attrs.has(type(sampler)) else ()
     if dataclasses.is_dataclass(sampler):
-        return {field.name: getattr(sampler, field.name) for field in dataclasses.fields(sampler)}
-    return attrs.asdict(sampler, recurse=False) if attrs.has(type(sampler)) else {}
+        fields = dataclasses.fields(sampler)
+    values = {field.name: getattr(sampler, field.name) for field in fields if field.init}
+    return {name: value for name, value in values.items() if not isinstance(value, list | dict | set)}
 
 
 def _shown(value: Any) -> str:

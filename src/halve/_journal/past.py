@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from .._scheduling.confirmations import Confirmations
+from .._scheduling.confirmations import Confirmations, highest_success
 from .._values.evaluation import Evaluation, SavedState
 from .._values.outcome import Outcome
 from .._values.plan import Plan
@@ -50,21 +50,23 @@ class Past:
         else:
             self.stopped, self.stop_reason = True, line.reason
 
+    @property
+    def was_aborted(self) -> bool:
+        return self.stopped and self.stop_reason is StopReason.ABORTED
+
     def to_void(self) -> list[int]:
         """The slots that the next run repeats."""
         slots = set(self.confirmations.provisional())
-        if len(self.evaluations) == self.plan.n_evaluations and not is_finished(
-            self.plan, self.evaluations.values()
-        ):
-            # With no success at the top budget the sweep could never finish, and no promotion rests on these.
-            top = self.plan.max_budget
-            slots.update(slot for slot, evaluation in self.evaluations.items() if evaluation.budget == top)
+        if self.was_aborted or len(self.evaluations) == self.plan.n_evaluations:
+            # Successes at lower budgets say nothing of a bug that only higher ones meet.
+            proven = highest_success(self.evaluations.values())
+            slots.update(slot for slot, evaluation in self.evaluations.items() if evaluation.budget > proven)
         return sorted(slots)
 
     def result(self, path: Path, running: bool) -> Result:
         evaluations = tuple(map(self.evaluations.__getitem__, sorted(self.evaluations)))
         reason = self.stop_reason if self.stopped else None
-        finished = reason is not StopReason.ABORTED and is_finished(self.plan, evaluations)
+        finished = not self.was_aborted and is_finished(self.plan, evaluations)
         return Result(
             evaluations=evaluations,
             direction=self.header.direction,

@@ -38,7 +38,7 @@ def load(path: str | os.PathLike[str]) -> Result:
 def locate(path: str | os.PathLike[str]) -> Path:
     """One name for the file, whatever links lead to it and wherever the objective changes directory."""
     try:
-        found = os.path.realpath(os.path.expanduser(path))
+        found = os.path.realpath(os.path.expanduser(os.fsdecode(path)))
     except (TypeError, ValueError):
         raise CheckpointError(f"a checkpoint must be a path, not {brief(path)}") from None
     if os.path.exists(found) and not os.path.isfile(found):
@@ -111,11 +111,15 @@ def _read(path: Path, lines: _Lines, live: Space | None) -> Past | None:
 
 def _is_torn(line: bytes) -> bool:
     """A kill or a full disk leaves the start of an object, and a power cut may leave zeros."""
+    if line[0] not in b"{\0" or (line.endswith(b"\n") and line.rstrip().endswith(b"}")):
+        return False
     try:
-        msgspec.json.decode(line)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return line[0] in b"{\0" and not (line.endswith(b"\n") and line.rstrip().endswith(b"}"))
-    return False
+        json.JSONDecoder().raw_decode(line.decode(errors="replace"))
+    except ValueError:
+        return True
+    except RecursionError:
+        pass
+    return False  # it holds a whole object, which must not be cut off
 
 
 def _header(path: Path, line: bytes) -> Header | None:
@@ -123,8 +127,7 @@ def _header(path: Path, line: bytes) -> Header | None:
     try:
         fields = json.loads(line.decode(), parse_constant=_refuse)
     except (ValueError, RecursionError) as error:
-        is_cut = not line.endswith(b"\n") and getattr(error, "msg", None) != "Extra data"
-        if OPENING.startswith(line) or (is_ours and is_cut):
+        if OPENING.startswith(line) or (is_ours and line[-1] != 10 and _is_torn(line)):
             return None
         if is_ours:
             raise CheckpointError(f"{path}: line 1 is damaged: {error}") from None

@@ -20,6 +20,7 @@ class Resumption:
     definition: Definition
     past: Past
     start: StartLine | None
+    was_aborted: bool = False
 
 
 def resume(path: Path, definition: Definition, header: Header, lookahead_is_pinned: bool) -> Resumption:
@@ -40,17 +41,15 @@ def resume(path: Path, definition: Definition, header: Header, lookahead_is_pinn
         )
     is_extended = plan != past.plan or plan.allowance not in (None, past.plan.allowance)
     start = StartLine(past.to_void(), store_plan(plan) if is_extended else None)
+    was_aborted = past.was_aborted
     past.apply(start)
-    return Resumption(
-        evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead), past, start
-    )
+    definition = evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead)
+    return Resumption(definition, past, start, was_aborted)
 
 
 def _plan_difference(recorded: Plan, wanted: Plan) -> str:
     for number, (old, new) in enumerate(zip(recorded.brackets, wanted.brackets, strict=False)):
         if old != new:
             before, after = list(map(tuple, old.rounds)), list(map(tuple, new.rounds))
-            return (
-                f"the plan's bracket {number} was {before} and is now {after} (brackets can only be appended)"
-            )
+            return f"the plan's bracket {number} was {before} and is now {after} (append with `+` instead)"
     return f"the plan had {len(recorded.brackets)} brackets and now has {len(wanted.brackets)}"

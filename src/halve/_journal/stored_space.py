@@ -46,7 +46,9 @@ def _store(node: Node) -> StoredNode:
         stored.values = _options(node)
     else:
         stored.labels = _options(node)
-        stored.digest = hashlib.sha256(json.dumps(list(map(_comparable, node.values))).encode()).hexdigest()
+        # A key must be free to change, or a revoked one would lock its checkpoint.
+        literals = [None if is_credential(node.name, value) else _comparable(value) for value in node.values]
+        stored.digest = hashlib.sha256(json.dumps(literals).encode()).hexdigest()
     return stored
 
 

@@ -91,7 +91,7 @@ class Averaging:
             progress.outcomes[unit.example] = outcome
         elif unit.example < progress.failed_at:
             progress.failed_at, progress.error = unit.example, outcome.error
-            self._recorder.last_exception = reply.exception
+            self._recorder.streak.last_exception = reply.exception
             # Past a failed example nothing is worth paying for.
             while progress.units and next(reversed(progress.units)) > unit.example:
                 progress.units.popitem()[1].dropped = True

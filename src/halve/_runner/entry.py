@@ -1,15 +1,15 @@
 """The ways into a run from other code: as a stream of events, and from code that is not async."""
 
 import asyncio
-import concurrent.futures
 import contextlib
 import signal
+import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
 from typing import Self
 
 import anyio
-import anyio.from_thread
 import anyio.lowlevel
 
 from .._values.result import Result
@@ -17,6 +17,9 @@ from ..events import Event, SweepFinished
 from .listeners import Emit
 from .run import unwrapped
 from .signals import handling_signals
+
+_GLANCE = 0.05  # seconds between looks for a signal
+_CLEAN_UP = 0.8
 
 
 class Events:
@@ -107,16 +110,30 @@ def run_blocking(run: Callable[[], Awaitable[Result]]) -> Result:
 def _run_beside_loop(run: Callable[[], Awaitable[Result]]) -> Result:
     """This thread's loop is busy, as a notebook's is, so the sweep gets a thread and a loop of its own."""
     received: list[int] = []
-    with (
-        handling_signals(lambda number, _: received.append(number)),
-        anyio.from_thread.start_blocking_portal() as portal,
-    ):
-        future = portal.start_task_soon(run)
-        while not (received or future.done()):
-            concurrent.futures.wait([future], timeout=0.05)
-        future.cancel()  # leaving the portal waits for the run's clean-up
+    outcome: Future[Result] = Future()
+
+    async def heed_signals(scope: anyio.CancelScope) -> None:
+        while not received:
+            await anyio.sleep(_GLANCE)
+        scope.cancel()
+
+    async def main() -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(heed_signals, tasks.cancel_scope)
+            try:
+                outcome.set_result(await run())
+            except (Exception, KeyboardInterrupt, SystemExit) as error:
+                outcome.set_exception(error)
+            tasks.cancel_scope.cancel()
+
+    thread = threading.Thread(target=anyio.run, args=(main,), name="halve sweep", daemon=True)
+    with handling_signals(lambda number, _: received.append(number)):
+        thread.start()
+        while thread.is_alive() and not received:
+            thread.join(_GLANCE)
+        thread.join(_CLEAN_UP)  # an objective that blocks its loop can't be interrupted from here
     if received:
         if received[0] != signal.SIGINT:
             signal.raise_signal(received[0])
         raise KeyboardInterrupt
-    return future.result()
+    return outcome.result(timeout=0)

@@ -19,7 +19,7 @@ from .._values.result import StopReason
 from ..executors._thread import Thread
 from .caller import Caller
 from .recorder import Recorder
-from .signals import Unblock
+from .signals import IN_WORKER, Unblock
 from .spending import Spending
 from .stop import Stop
 from .work import Unit, Work
@@ -40,12 +40,11 @@ class Pool:
         stop: Stop,
         *,
         concurrency: int,
-        max_failures: int,
         yield_often: bool,
     ) -> None:
         self._core, self._work, self._caller, self._recorder = core, work, caller, recorder
         self._spending, self._stop = spending, stop
-        self._spare, self._max_failures = concurrency, max_failures
+        self._spare = concurrency
         self._turn = 0.0 if yield_often else _LONGEST_TURN
         self._turn_ends = 0.0
         self._sampler_thread = Thread("sampler")
@@ -67,6 +66,7 @@ class Pool:
         self._tasks.start_soon(self._serve)
 
     async def _serve(self) -> None:
+        IN_WORKER.set(True)
         log_context = sys.modules.get("structlog.contextvars")
         try:
             while (unit := await self._next_unit()) is not None:
@@ -108,7 +108,7 @@ class Pool:
                 return None
             unit = self._unaffordable or self._work.next_unit()
             if unit is None:
-                if self._recorder.failures_in_a_row >= self._max_failures:
+                if self._recorder.streak.is_too_long:
                     return None  # those in flight carry on, if one of them succeeds
                 job = self._core.take() or self._new_trial()
                 if job is None:

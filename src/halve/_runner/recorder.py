@@ -1,7 +1,6 @@
 """Takes each result to the journal first, and only then to the scheduler and the listeners."""
 
 import time
-from collections.abc import Container
 
 import anyio.lowlevel
 
@@ -13,23 +12,20 @@ from .._scheduling.core import Core
 from .._values.evaluation import Evaluation, Job, SavedState
 from ..events import EvaluationFinished, EvaluationStarted
 from .listeners import Emit
+from .streak import Streak
 
 
 class Recorder:
     """``emit`` is set once the parts that listen have been made."""
 
     def __init__(
-        self, core: Core, journal: Writer | None, confirmations: Confirmations, failed_before: Container[int]
+        self, core: Core, journal: Writer | None, confirmations: Confirmations, streak: Streak
     ) -> None:
-        self._core, self._journal, self._confirmations = core, journal, confirmations
-        self._failed_before = failed_before
+        self._core, self._journal, self._confirmations, self.streak = core, journal, confirmations, streak
         self._starts: dict[int, tuple[float, int]] = {}
         self._clock = anyio.lowlevel.current_token().backend_class.current_time
         self._epoch = time.time() - self._clock()
         self.emit: Emit | None = None
-        self.failures_in_a_row = 0
-        self.last_error: str | None = None
-        self.last_exception: BaseException | None = None
 
     def begin(self, job: Job) -> None:
         self._starts[job.slot] = self._epoch + self._clock(), self._confirmations.count
@@ -59,11 +55,7 @@ class Recorder:
                 )
             )
         self._confirmations.add(job.slot, after, score is None, cached)
-        if score is None:
-            self.failures_in_a_row += not cached and job.slot not in self._failed_before
-            self.last_error, self.last_exception = error, reply.exception or self.last_exception
-        elif not cached:
-            self.failures_in_a_row, self.last_exception = 0, None
+        self.streak.add(job, reply, cached)
         evaluation = Evaluation(*place, job.space, score, metrics, error, started, finished, stderr, state)
         self._core.finish(evaluation)
         if self.emit is not None:

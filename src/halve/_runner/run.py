@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, suppress
 
 import anyio
 
-from .._calls.task import Task, finish
 from .._journal.past import example_scores, is_finished
 from .._journal.records import StopLine
 from .._values.errors import CheckpointError
@@ -14,27 +13,26 @@ from .._values.result import Result, StopReason
 from ..events import SweepFinished, SweepStarted
 from .averaging import Averaging
 from .caller import Caller
-from .generator import AsyncCourse
 from .listeners import Emit, fan_out
 from .pausing import pausing
 from .pool import Pool
 from .recorder import Recorder
 from .setup import Setup
-from .signals import stopping_on_signals
+from .signals import Unblock, stopping_on_signals
 from .spending import Spending
 from .start import Start, opened
 from .state import StateKeeper
 from .stop import Stop
+from .streak import Streak
 from .whole import Whole
 from .work import Work
 
-_OBJECTIVE_CALLERS = {finish.__code__, Task.invoke.__code__, AsyncCourse.own.__code__}
 _TIDYING_GRACE = 0.3  # seconds; what an interrupted run leaves undeleted, the next one deletes
 
 
 async def run(setup: Setup, listeners: Sequence[Emit], yield_often: bool) -> Result:
-    stop = Stop(setup.limits.max_time)
-    async with stopping_on_signals(stop.cancel, _OBJECTIVE_CALLERS):
+    stop, result = Stop(setup.limits.max_time), None
+    async with stopping_on_signals(stop.cancel):
         signature = setup.task.signature
         announce = bool(listeners) or signature.is_generator or signature.wants("trial")
         try:
@@ -42,10 +40,11 @@ async def run(setup: Setup, listeners: Sequence[Emit], yield_often: bool) -> Res
                 async with opened(setup, announce) as start:
                     result = await _Run(setup, start, listeners, stop).run(yield_often)
         except BaseExceptionGroup as group:
-            stop.error = unwrapped(group)
+            rest = group.split(Unblock)[1]
+            stop.error = rest and unwrapped(rest)
     if stop.error is not None:
         raise stop.error
-    if stop.scope.cancelled_caught:
+    if result is None:
         raise KeyboardInterrupt  # by a signal that another sweep on this loop has caught
     return result
 
@@ -62,7 +61,8 @@ class _Run:
         self._setup, self._start, self._stop = setup, start, stop
         self._core, self._emit = start.core, fan_out(listeners)
         self._listeners = list(listeners)
-        self._recorder = Recorder(start.core, start.journal, start.confirmations, start.failed_before)
+        streak = Streak(setup.limits.max_consecutive_failures, start.core.evaluations(), start.failed_before)
+        self._recorder = Recorder(start.core, start.journal, start.confirmations, streak)
         self._spending = Spending(
             setup.limits.max_cost, start.payments, self._prices(), start.journal, self._emit
         )
@@ -109,7 +109,6 @@ class _Run:
                 self._spending,
                 self._stop,
                 concurrency=setup.concurrency,
-                max_failures=limits.max_consecutive_failures,
                 yield_often=yield_often,
             ).run()
 
@@ -131,16 +130,16 @@ class _Run:
 
     def _judge(self) -> None:
         """Abort if the workers have stopped, or finished, with nothing but failures to show."""
-        recorder, plan = self._recorder, self._core.definition.plan
+        streak, plan = self._recorder.streak, self._core.definition.plan
         if self._stop.reason is not None:
             return
-        if recorder.failures_in_a_row >= self._setup.limits.max_consecutive_failures:
-            problem = f"{recorder.failures_in_a_row} evaluations in a row failed"
+        if streak.is_too_long:
+            problem = streak.problem()
         elif not is_finished(plan, self._core.evaluations()):
             problem = f"no evaluation succeeded at the top budget, {plan.max_budget}"
         else:
             return
-        self._stop.abort(f"{problem}. The last error was:\n\n{recorder.last_error}", recorder.last_exception)
+        self._stop.abort(f"{problem}. The last error was:\n\n{streak.last_error}", streak.last_exception)
 
     async def _finish(self) -> Result:
         result = self._result(running=False)

@@ -1,7 +1,7 @@
 """A checked sweep, as the runner takes it."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from attrs import frozen
 
@@ -10,15 +10,17 @@ from .._scheduling.definition import Definition
 from .._values.limits import Limits
 from ..executors._base import Executor
 
+if TYPE_CHECKING:
+    from .._journal.header import Header
+
 
 @frozen(kw_only=True)
 class Setup:
     definition: Definition
     lookahead_is_pinned: bool
-    version: Any
-    fingerprint: str | None  # of the examples
     task: Task
     executor: Executor
     concurrency: int
     limits: Limits
     checkpoint: Path | None
+    header: "Header | None"  # set if there is a checkpoint

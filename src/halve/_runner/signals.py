@@ -5,13 +5,17 @@ import os
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from types import CodeType, FrameType
+from contextvars import ContextVar
+from types import FrameType
 from typing import Any
 
 import anyio
 import anyio.lowlevel
 
 _NUDGE_AFTER = 0.2
+
+# True in the tasks that call the objective, and so in any task that it starts.
+IN_WORKER = ContextVar("halve_in_worker", default=False)
 
 _handlers: list[object] = []  # ours, while they are installed
 
@@ -21,9 +25,8 @@ class Unblock(BaseException):
 
 
 @contextlib.asynccontextmanager
-async def stopping_on_signals(stop: Callable[[], None], callers: set[CodeType]) -> AsyncIterator[None]:
-    """``callers`` is our code that runs the objective."""
-    watch = _Watch(stop, callers)
+async def stopping_on_signals(stop: Callable[[], None]) -> AsyncIterator[None]:
+    watch = _Watch(stop)
     try:
         with handling_signals(watch.handle):
             yield
@@ -74,8 +77,8 @@ def _is_default(handler: Any) -> bool:
 
 
 class _Watch:
-    def __init__(self, stop: Callable[[], None], callers: set[CodeType]) -> None:
-        self._stop, self._callers, self._token = stop, callers, anyio.lowlevel.current_token()
+    def __init__(self, stop: Callable[[], None]) -> None:
+        self._stop, self._token = stop, anyio.lowlevel.current_token()
         self._nudged = False
         self.received: int | None = None
         self.heard = threading.Event()
@@ -87,10 +90,8 @@ class _Watch:
             threading.Thread(target=self._nudge, args=(number,), daemon=True).start()
         elif self._nudged:
             self._nudged = False
-            while frame is not None:
-                if frame.f_code in self._callers:
-                    raise Unblock
-                frame = frame.f_back
+            if IN_WORKER.get():
+                raise Unblock
         elif number == signal.SIGINT:
             raise KeyboardInterrupt  # a second Ctrl-C does not wait for the clean-up
 

@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 import anyio
+import msgspec
 from attrs import Factory, define
 
 from .._journal import lock
-from .._journal.header import describe
+from .._journal.header import Header
 from .._journal.past import state_dir
 from .._journal.resume import Resumption, resume
 from .._journal.writer import Writer
@@ -39,13 +40,14 @@ class Start:
 async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
     """Holds the lock. The file is written to only once all of it has been accepted."""
     path, new_id = setup.checkpoint, secrets.token_hex(4)
-    if path is None:
+    if path is None or setup.header is None:
         folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
         yield Start(Core(setup.definition, announce=announce), new_id, folder)
         return
     with lock.acquire(path), closing(Thread("checkpoint")) as thread:
-        resumption, start = await thread.compute(_take_over, setup, path, new_id, announce)
-        if start.core.finished:
+        header = msgspec.structs.replace(setup.header, id=new_id)
+        resumption, start = await thread.compute(_take_over, setup, path, header, announce)
+        if start.core.finished and not resumption.was_aborted:
             yield start
             return
         start.journal = journal = Writer(path, resumption.past.length)
@@ -61,8 +63,7 @@ async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
         journal.check()
 
 
-def _take_over(setup: Setup, path: Path, new_id: str, announce: bool) -> tuple[Resumption, Start]:
-    header = describe(setup.definition, setup.version, setup.fingerprint, new_id)
+def _take_over(setup: Setup, path: Path, header: Header, announce: bool) -> tuple[Resumption, Start]:
     resumption = resume(path, setup.definition, header, setup.lookahead_is_pinned)
     past = resumption.past
     core = Core(resumption.definition, past.evaluations, announce)

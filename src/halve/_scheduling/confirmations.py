@@ -5,7 +5,10 @@ no call of its own. Dropping those results is therefore all it takes to undo the
 """
 
 from collections import deque
+from collections.abc import Iterable
 from typing import NamedTuple
+
+from .._values.evaluation import Evaluation
 
 
 class _Doubt(NamedTuple):
@@ -40,3 +43,8 @@ class Confirmations:
     def provisional(self) -> list[int]:
         """The slots that a resume runs again."""
         return [doubt.slot for doubt in self._doubts if doubt.failed or doubt.after > self.settled]
+
+
+def highest_success(evaluations: Iterable[Evaluation]) -> int:
+    """The highest budget at which anything has succeeded, or 0."""
+    return max((evaluation.budget for evaluation in evaluations if evaluation.score is not None), default=0)

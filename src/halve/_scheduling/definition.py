@@ -25,9 +25,7 @@ MAX_CONCURRENCY = 1_000_000
 class Definition:
     space: Space
     plan: Plan
-    extensions: tuple[
-        int, ...
-    ]  # the number of brackets at first, and after each time that some were appended
+    extensions: tuple[int, ...]  # the number of brackets at first, and after each appending
     direction: Direction
     sampler: Sampler
     seed: int
@@ -95,7 +93,10 @@ def _check_iteration(iteration: Any) -> None:
         raise DefinitionError(
             f"iteration must be a BaseIteration class or a partial of one, not {brief(kind)}"
         )
-    iteration(0, [1], [1], None)  # so that bad options are refused now
+    try:
+        iteration(0, [1], [1], None)  # so that bad options are refused now
+    except TypeError as error:
+        raise DefinitionError(f"iteration: {error}") from None
 
 
 def _initial_points(configs: Any, space: Space, plan: Plan) -> tuple[Point, ...]:

@@ -27,8 +27,9 @@ class Proposer:
         sampler, space, plan = definition.sampler, definition.space, definition.plan
         self._definition, self._space, self._learns = definition, space, sampler.learns
         self._built_in = isinstance(sampler, BuiltIn) and type(sampler).__module__.startswith("halve.")
-        self.quick = self._built_in and isinstance(sampler, BuiltIn) and sampler.quick
-        self.scatters = self._built_in and isinstance(sampler, BuiltIn) and sampler.scatters
+        traits: Any = sampler if self._built_in else None  # a user's subclass is promised nothing
+        self.quick: bool = getattr(traits, "quick", False)
+        self.scatters: bool = getattr(traits, "scatters", False)
         self._floats = [
             i for i, node in enumerate(space.nodes) if isinstance(node, Numeric) and not node.integer
         ]

@@ -104,9 +104,9 @@ def identity(value: Any) -> tuple[Any, ...]:
     value = unwrapped(value)
     if value is None or type(value) in (bool, int, str):
         return type(value), value
-    if not callable(value):
+    if type(value) in (float, complex, bytes, list, tuple, dict, set, frozenset):
         try:
-            return None, repr(to_json(value))
+            return None, repr(to_json(value, otherwise=lambda member: ("object at", id(member))))
         except NotLiteral:
             pass
     return object, id(value)

@@ -93,18 +93,22 @@ class Categorical(_Node):
         return frozenset(index for index, value in enumerate(self.values) if _needs_copy(value))
 
     @cached_property
-    def _indices(self) -> dict[tuple[Any, ...], int]:
-        named = (*enumerate(self.labels or ()), *enumerate(self.values))
-        return {identity(value): index for index, value in named}
+    def _indices(self) -> tuple[dict[tuple[Any, ...], int], ...]:
+        """By value, and by label."""
+        return tuple(
+            {identity(key): i for i, key in enumerate(keys)} for keys in (self.values, self.labels or ())
+        )
 
     def from_unit(self, unit: float) -> int:
         count = len(self.values)
         return int(unit * count) if unit < 1 else count - 1
 
-    def coordinate(self, value: Any) -> int:
+    def coordinate(self, value: Any, label_first: bool = False) -> int:
         """The index of an option, given as its value or its label."""
-        if (index := self._indices.get(identity(value))) is not None:
-            return index
+        key = identity(value)
+        for indices in self._indices[:: -1 if label_first else 1]:
+            if key in indices:
+                return indices[key]
         if type(value) in (int, float):
             for index, option in enumerate(self.values):
                 if type(option) in (int, float) and option == value:

@@ -9,6 +9,7 @@ from .checks import brief
 from .errors import DefinitionError
 from .literals import NotLiteral, from_json, to_json
 
+_LONGEST_METRIC = 1_000_000
 _PLAIN: dict[type, type] = {Mapping: dict, list: list, tuple: tuple, int: int, float: float}
 _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
@@ -44,6 +45,8 @@ def read_returned(value: Any) -> Outcome:
 
 def _number(wanted: str, value: Any) -> float:
     try:
+        if type(value).__module__.startswith("numpy.ma") and value.size == 1 and value.mask.all():
+            return math.nan  # its item is 0.0
         plain = value.item() if hasattr(value, "item") else value
         if not isinstance(plain, bool | str | bytes | bytearray):
             return float(plain)
@@ -61,11 +64,14 @@ def _metric(name: Any, value: Any) -> Any:
         if not 0 <= cost < 1e290:
             raise DefinitionError(f"the objective's 'cost' must be finite and at least 0, not {cost}")
         return cost
-    if type(value) in (float, int, bool, str):
+    if type(value) in (float, int, bool):
         return value
     try:
-        return from_json(to_json(value, otherwise=_as_literal))
-    except NotLiteral as reason:
+        stored = to_json(value, otherwise=_as_literal)
+        if len(value if type(value) is str else repr(stored)) > _LONGEST_METRIC:
+            raise NotLiteral(f"it is over {_LONGEST_METRIC:,} characters")
+        return from_json(stored)
+    except Exception as reason:  # no metric is worth losing the score for
         return f"<not kept: {reason}>"
 
 

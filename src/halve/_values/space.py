@@ -2,14 +2,17 @@
 
 import copy
 import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, TypeAlias
 
 from attrs import frozen
 
 from .checks import brief
 from .errors import SpaceError
+from .literals import MAX_NESTING
 from .nodes import Categorical, Node, Numeric
 
 Config: TypeAlias = dict[str, Any]
@@ -80,45 +83,39 @@ class Space:
         """The number of configs: an int, or infinity if there is a ``Float``."""
         if any(isinstance(node, Numeric) and not node.integer for node in self.nodes):
             return math.inf
-        return self._under(-1, 0, self._counts)
+        return self._under(-1, 0, self._starts)
 
     def point_at(self, index: int) -> Point:
         """Config number ``index`` of a finite space. The last parameter changes fastest."""
         point: list[Any] = [None] * len(self.nodes)
-        counts, work = self._counts, [(-1, 0, index)]
+        work = [(-1, 0, index)]
         while work:
             parent, option, index = work.pop()
             for position in reversed(self.children.get((parent, option), ())):
-                index, rest = divmod(index, counts[position])
+                index, rest = divmod(index, self._starts[position][-1])
                 node = self.nodes[position]
                 if isinstance(node, Numeric):
                     point[position] = node.low + rest
-                elif position not in self._branching:
-                    point[position] = rest
                 else:
-                    chosen = 0
-                    while rest >= (under := self._under(position, chosen, counts)):
-                        rest, chosen = rest - under, chosen + 1
-                    point[position] = chosen
-                    work.append((position, chosen, rest))
+                    starts = self._starts[position]
+                    point[position] = chosen = bisect_right(starts, rest) - 1
+                    work.append((position, chosen, rest - starts[chosen]))
         return tuple(point)
 
     @cached_property
-    def _branching(self) -> frozenset[int]:
-        return frozenset(node.parent for node in self.nodes)
-
-    @cached_property
-    def _counts(self) -> list[int]:
-        counts = [0] * len(self.nodes)
+    def _starts(self) -> list[Sequence[int]]:
+        """For each node, the number of configs before each of its options, and then in all."""
+        starts: list[Sequence[int]] = [()] * len(self.nodes)
         for position, node in reversed(list(enumerate(self.nodes))):
             if isinstance(node, Numeric):
-                counts[position] = int(node.high - node.low) + 1
+                starts[position] = range(int(node.high - node.low) + 2)
             else:
-                counts[position] = sum(self._under(position, i, counts) for i in range(len(node.values)))
-        return counts
+                sizes = (self._under(position, option, starts) for option in range(len(node.values)))
+                starts[position] = list(accumulate(sizes, initial=0))
+        return starts
 
-    def _under(self, parent: int, option: int, counts: list[int]) -> int:
-        return math.prod(counts[child] for child in self.children.get((parent, option), ()))
+    def _under(self, parent: int, option: int, starts: list[Sequence[int]]) -> int:
+        return math.prod(starts[child][-1] for child in self.children.get((parent, option), ()))
 
     @cached_property
     def _decoders(self) -> list[tuple[str, tuple[Any, ...] | None, frozenset[int]]]:
@@ -135,11 +132,15 @@ class Space:
             if coordinate is None:
                 continue
             value = coordinate if values is None else values[coordinate]
-            if (
-                mutable
-                and coordinate in mutable
-                and (copy_objects or type(value) in (list, dict, set, tuple))
-            ):
-                value = copy.deepcopy(value)
+            if mutable and coordinate in mutable:
+                value = copy.deepcopy(value) if copy_objects else _copy_containers(value)
             config[name] = value
         return config
+
+
+def _copy_containers(value: Any, depth: int = MAX_NESTING) -> Any:
+    if depth and type(value) is dict:
+        return {key: _copy_containers(member, depth - 1) for key, member in value.items()}
+    if depth and type(value) in (list, tuple, set):
+        return type(value)(_copy_containers(member, depth - 1) for member in value)
+    return value

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import KeysView, Mapping, ValuesView
 from typing import Any
 
 from .checks import brief, finite_number, positive_number, whole_number
@@ -106,6 +106,8 @@ def _parameter(entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
         return choice, entry.branches
     if isinstance(entry, Mapping):
         return _from_dict(entry)
+    if isinstance(entry, KeysView | ValuesView):
+        return Choice(list(entry)), {}
     if _is_list(entry):
         return Choice(entry), {}
     if isinstance(entry, set | frozenset):
@@ -234,7 +236,9 @@ def _probabilities(given: Any, node: Categorical) -> tuple[float, ...]:
         raise DefinitionError(f"prior must be a dict from option to probability, not {brief(given)}")
     probabilities = [0.0] * len(node.values)
     for option, probability in given.items():
-        probabilities[node.coordinate(option)] = finite_number("a prior probability", probability)
+        probabilities[node.coordinate(option, label_first=True)] = finite_number(
+            "a prior probability", probability
+        )
     if min(probabilities) < 0 or not math.isclose(sum(probabilities), 1, rel_tol=1e-6):
         raise DefinitionError("the prior's probabilities must be at least 0 and add up to 1")
     return tuple(probabilities)

@@ -52,7 +52,7 @@ def _coordinate(node: Node, value: Any) -> float | None:
             return None
         return round(value) if node.integer else float(value)
     try:
-        return node.coordinate(value)
+        return node.coordinate(value, label_first=True)
     except SpaceError:
         # A loaded result has names in place of classes and functions.
         named = (index for index, option in enumerate(node.shown) if name_of(option) == value)
