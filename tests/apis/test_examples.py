@@ -189,7 +189,7 @@ def used(x):
 kinds = [
     used, Slots, attrs.make_class("A", ["x"], slots=True), dataclasses.make_dataclass("D", ["x"]),
     collections.namedtuple("N", "x"), lambda x: Model(x=x), lambda x: {"a", "b", "c", str(x)},
-    lambda x: dict.fromkeys({"a", "b", "c"}, x), lambda x: numpy.arange(5000) * (numpy.arange(5000) != 999 * x),
+    lambda x: dict.fromkeys({"a", "b", "c"}, x), lambda x: numpy.arange(5000) == 999 * x,
     lambda x: numpy.array([Slots(x)]), numpy.float32, lambda x: pandas.Timestamp(x, tz="UTC"),
     lambda x: datetime.date(2020, 1, x), decimal.Decimal, lambda x: pathlib.Path(str(x)),
     lambda x: re.compile(str(x)), lambda x: pandas.Series({"a": x, "b": pandas.NA, "c": pandas.NaT}),

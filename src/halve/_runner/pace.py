@@ -102,7 +102,7 @@ class Pace:
         self.levels.clear()
 
     def _wait_out(self, mark: _Mark, now: float, retry_after: float | None) -> None:
-        """Nothing has got through since the collision. Single attempts, ever rarer, look for the end of that."""
+        """Nothing has got through since the collision. Single attempts look for the end of that."""
         self._marks[-1], self._boost = mark, 1.0
         self._measure()
         if self._window == math.inf:
