@@ -2,7 +2,7 @@
 
 python benchmarks/views.py             # 100,000 evaluations, about 2 minutes
 python benchmarks/views.py --quick     # 10,000, about 30 seconds
-python benchmarks/views.py --optuna    # also Optuna's best-trial on the same trials, 3 minutes more
+python benchmarks/views.py --optuna    # also Optuna's best-trial on the same trials, about 5 minutes more
 """
 
 import argparse

@@ -8,8 +8,11 @@ python examples/digits.py
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
+from threadpoolctl import threadpool_limits
 
 import halve
+
+threadpool_limits(1)  # on matrices this small, more threads only get in each other's way
 
 images, digits = load_digits(return_X_y=True)
 x_train, x_valid, y_train, y_valid = train_test_split(images / 16, digits, stratify=digits, random_state=0)

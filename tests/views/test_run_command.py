@@ -18,7 +18,7 @@ DIGITS = Path(__file__).parents[2] / "examples" / "digits.py"
 
 
 def test_the_digits_example_passes_95_percent_and_leaves_no_file(tmp_path):
-    done = command("run", DIGITS, cwd=tmp_path, env=os.environ | {"OMP_NUM_THREADS": "1"})
+    done = command("run", DIGITS, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert float(re.search(r"Best score (\S+)", done.stdout)[1]) > 0.95
     assert list(tmp_path.iterdir()) == []
@@ -138,7 +138,8 @@ def test_an_abort_shows_the_traceback_and_then_how_to_resume(tmp_path):
     ]
 
 
-def test_ctrl_c_exits_with_130_and_says_how_to_resume(tmp_path):
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, -signal.SIGTERM)])
+def test_a_signal_ends_the_run_and_says_how_to_resume(tmp_path, number, code):
     script(tmp_path, "time.sleep(60 * (budget == 3))\nreturn config['x']")
     arguments = [*HALVE, "run", "tune.py", "-c", "s.jsonl"]
     # A shell's background job inherits an ignored SIGINT.
@@ -148,9 +149,9 @@ def test_ctrl_c_exits_with_130_and_says_how_to_resume(tmp_path):
     ) as process:
         while calls(tmp_path) < 10 and process.poll() is None:
             time.sleep(0.02)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         *_, why, how = process.stderr.read().splitlines()
-    assert process.returncode == 130
+    assert process.returncode == code
     assert re.fullmatch(r"Interrupted after \S+: 9 of 13 evaluations\.", why)
     assert how == "Run it again to resume from s.jsonl."
 

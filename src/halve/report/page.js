@@ -123,4 +123,4 @@ async function showTable() {
 }
 
 showNavigation();
-Promise.all([showTable(), showCharts()]).then(() => (document.body.dataset.drawn = "true"));
+Promise.all([showCharts(), showTable()]).then(() => (document.body.dataset.drawn = "true"));
