@@ -1,6 +1,7 @@
 """Scores candidates on folds. No fold is fitted twice, and ensembles are continued where that is exact."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -50,6 +51,7 @@ class Evaluator:
         self.n_jobs: int = joblib.effective_n_jobs(n_jobs)
         self._fits: dict[tuple[Hashable, int], dict[int, Fit]] = {}
         self._turns: dict[Hashable, anyio.Lock] = {}
+        self._holders: defaultdict[Hashable, set[int]] = defaultdict(set)
         self._unfinished: dict[Hashable, dict[int, tuple[int, Any]]] = {}
 
     def params(self, point: Point, budget: int) -> dict[str, Any]:
@@ -87,16 +89,17 @@ class Evaluator:
 
     def recall(self, point: Point, budget: int, evaluation: Evaluation) -> None:
         """Take over the fits of an evaluation from a checkpoint."""
-        if evaluation.score is not None:  # a failure may have been the machine's, so it is not passed on
-            self.fits(point, budget).update(_recorded(evaluation))
+        self.fits(point, budget).update({fold: Fit(*fit) for fold, *fit in evaluation.metrics["folds"]})
 
-    def recall_failure(self, point: Point, budget: int, evaluation: Evaluation) -> None:
-        for fold, fit in _recorded(evaluation).items():
-            self.fits(point, budget).setdefault(fold, fit)
+    def hold(self, evaluation: Evaluation) -> None:
+        """Keep a trial's models until it is released. Trials with equal parameters share them."""
+        self._holders[self.space.key(evaluation.point)].add(evaluation.trial_id)
 
-    def release(self, point: Point) -> None:
-        """Let go of the models of a candidate that is out."""
-        self._unfinished.pop(self.space.key(point), None)
+    def release(self, evaluation: Evaluation) -> None:
+        key = self.space.key(evaluation.point)
+        self._holders[key].discard(evaluation.trial_id)
+        if not self._holders[key]:
+            self._unfinished.pop(key, None)
 
     def _mean(self, fits: dict[int, Fit]) -> float:
         return float(np.mean([self._score(fits[fold]) for fold in sorted(fits)]))
@@ -139,7 +142,3 @@ class Evaluator:
         with config_context(**self._config):
             parallel = Parallel(self.n_jobs, backend=copy.copy(self._backend), batch_size=1)
             return list(parallel(delayed(self.problem.attempt)(*call) for call in calls))
-
-
-def _recorded(evaluation: Evaluation) -> dict[int, Fit]:
-    return {fold: Fit(*fit) for fold, *fit in evaluation.metrics["folds"]}

@@ -4,7 +4,9 @@ A pickle's bytes are not: they vary with shared references, memory layout and ca
 the name of a function, so an edited scorer would go unnoticed.
 """
 
+import contextlib
 import copyreg
+import dis
 import hashlib
 import types
 from collections.abc import Iterator, Mapping
@@ -12,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
+from sklearn.frozen import FrozenEstimator
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes, range)
 
@@ -52,6 +55,8 @@ def _parts(value: Any) -> Iterator[Any]:
         yield from _class_parts(value)
     elif isinstance(value, types.FunctionType | types.MethodType | types.CodeType):
         yield from _code_parts(value)
+    elif isinstance(value, FrozenEstimator):
+        yield vars(value.estimator)
     elif hasattr(value, "get_params"):
         # Metadata requests change what a fit is given, though they are not parameters.
         yield type(value), value.get_params(deep=False), str(getattr(value, "_metadata_request", ""))
@@ -89,9 +94,27 @@ def _code_parts(value: types.FunctionType | types.MethodType | types.CodeType) -
         yield value.__qualname__
     else:
         yield value.__code__, value.__defaults__, value.__kwdefaults__
-        # Not lists, dicts or objects: a function's log or counter differs from run to run.
-        held = (cell.cell_contents for cell in value.__closure__ or ())
-        yield [item for item in held if isinstance(item, (*_ATOMS, tuple, np.ndarray, types.FunctionType))]
+        yield sorted(_constants(value).items())
+
+
+def _constants(function: types.FunctionType) -> dict[str, Any]:
+    """What a function reads from outside. Not its counters, lists or objects, which change as it runs."""
+    steps = list(dis.get_instructions(function))
+    read = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    written = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    outside = {name: function.__globals__[name] for name in read if name in function.__globals__}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # not assigned yet
+            outside[name] = cell.cell_contents
+    return {
+        name: item for name, item in outside.items() if name not in written and _is_constant(item, function)
+    }
+
+
+def _is_constant(item: Any, reader: types.FunctionType) -> bool:
+    if isinstance(item, types.FunctionType):  # following every import would take in whole libraries
+        return item.__module__ == reader.__module__ or _is_library(item)
+    return isinstance(item, (*_ATOMS, tuple, np.generic, np.ndarray))
 
 
 def _state(value: Any) -> Any:

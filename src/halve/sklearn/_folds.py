@@ -28,7 +28,8 @@ class Folds:
         self.n_classes = int(labels.max(initial=-1)) + 1
         # A time series' first split has the least to learn from, so it is the worst to screen on.
         sizes = [len(train) for train, _ in self.splits]
-        self.order = sorted(range(len(sizes)), key=lambda fold: -round(10 * sizes[fold] / max(1, *sizes)))
+        tenth = max(1, *sizes) / 10
+        self.order = sorted(range(len(sizes)), key=lambda fold: -round(sizes[fold] / tenth))
         self._seed = seed
         self._queues: dict[int, tuple[Rows, int]] = {}
 

@@ -16,7 +16,7 @@ from ._evaluator import Evaluator
 from ._fitting import Fit
 
 
-class NoCandidate(HalveError, ValueError, TypeError):
+class NoCandidate(HalveError, ValueError):
     """No candidate got a score at the full resource."""
 
 

@@ -65,9 +65,10 @@ class Search:
                     evaluator.recall(evaluation.point, evaluation.budget, evaluation)
                     evaluations.append(evaluation)
             elif isinstance(event, TrialEliminated):
-                evaluator.release(event.evaluation.point)
+                evaluator.release(event.evaluation)
             elif isinstance(event, EvaluationFinished):
                 evaluations.append(event.evaluation)
+                evaluator.hold(event.evaluation)
                 if not self._is_finalist(event.evaluation):
                     self.report(event.evaluation)
 
@@ -80,9 +81,6 @@ class Search:
             # In a space that the plan uses up, a model would only repeat its favourite.
             sampler=Random() if space.size <= self.plan.brackets[0].n_configs else None,
         )
-        for evaluation in evaluations:
-            if evaluation.score is None:
-                evaluator.recall_failure(evaluation.point, evaluation.budget, evaluation)
         return sorted(evaluations, key=lambda evaluation: evaluation.slot)
 
     def _finals(self, finalists: list[Evaluation]) -> None:
