@@ -6,6 +6,8 @@ from ..._values.space import Point
 from .._protocol import BuiltIn, Request
 from .opening import opening, revisit
 
+_FEWEST_SCORES = 5
+
 
 @frozen
 class Default(BuiltIn):
@@ -33,4 +35,4 @@ def _has_evidence(request: Request) -> bool:
         cache["scores"], cache["read"] = sum(e.score is not None for e in request.warm_start), 0
     cache["scores"] += sum(e.score is not None for e in request.history[cache["read"] :])
     cache["read"] = len(request.history)
-    return bool(cache["scores"] >= 5)
+    return bool(cache["scores"] >= _FEWEST_SCORES)

@@ -11,6 +11,7 @@ from .encoding import Encoding
 from .linalg import Array
 
 _HUGE = 1e300  # differences of scores must not overflow
+_FENCE = 7.4  # a score further behind than this many median gaps is no worse, which tames heavy tails
 
 
 class Evidence(NamedTuple):
@@ -46,13 +47,21 @@ class Evidence(NamedTuple):
         """The merits on a scale that spreads out the best and bunches up the worst."""
         values, typical = np.zeros(len(self.merits)), 0.0
         for source in (self.levels[:, 1] == 1, self.levels[:, 1] == 0):
-            gaps = self.merits[source].max(initial=-_HUGE) - self.merits[source]
+            gaps = _gaps(self.levels[source, 0], self.merits[source])
             if len(behind := np.sort(gaps[gaps > 0])):
                 # After a warm start all scores are good ones, so the earlier scale is used if plausible.
                 median = float(behind[(len(behind) - 1) // 2])
                 typical = min(max(typical, median), 10 * median)
-                values[source] = -np.log1p(np.minimum(gaps, typical * math.exp(3.0)) / typical / warp)
+                values[source] = -np.log1p(np.minimum(gaps, typical * _FENCE) / typical / warp)
         return values
+
+
+def _gaps(budgets: Array, merits: Array) -> Array:
+    """How far each is behind the best at its own budget."""
+    gaps = -merits
+    for budget in set(budgets.tolist()):
+        gaps[budgets == budget] -= gaps[budgets == budget].min()
+    return gaps
 
 
 def levels(budgets: Sequence[float], earlier: bool = False) -> Array:

@@ -8,14 +8,18 @@ import numpy as np
 
 from ..._values.space import Point
 from .._protocol import Request
-from .acquisition import log_improvement, neighbours
+from .acquisition import first, log_improvement, neighbours
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit
 from .linalg import Array
 from .process import Posterior, Sites, fit
 
+_BATCH = 16
 _LEADERS = 64  # for each budget
 _ENDS = 128  # the first evaluations cover the space; the last are the neighbourhoods now being refined
+_RIVAL_SHARE = 0.2
+_WARP = 0.3
+_FIT_STEPS = 6
 
 
 class LocalSearch:
@@ -30,19 +34,14 @@ class LocalSearch:
 
     def propose(self, request: Request) -> Point | None:
         size = len(request.history)
-        self._advance(request, size - size % (16 if size < 4096 else 2 * 16))
-        # Many trials may be proposed from one history; they are dealt out among several batches.
-        lanes = 1 + len(request.pending) // (4 * 16)
-        first = request.trial_id % lanes
-        for number in range(first, first + 8 * lanes, lanes):
-            if number not in self._batches:
-                self._batches[number] = self._batch(
-                    request, np.random.default_rng([request.seed % 2**64, self._mark, number])
-                )
-            untried = next((point for point in self._batches[number] if point not in request.tried), None)
-            if untried or number // lanes > len(request.pending) // 16:
-                return untried
-        return None
+        self._advance(request, size - size % _BATCH)
+        # With many in flight, many trials are proposed from one history. They are dealt among more batches.
+        n_batches = 1 + len(request.pending) // _BATCH
+        number = request.trial_id % n_batches
+        if number not in self._batches:
+            rng = np.random.default_rng([request.seed % 2**64, self._mark, number])
+            self._batches[number] = self._batch(request, rng) if self._leaders else []
+        return next((point for point in self._batches[number] if point not in request.tried), None)
 
     def _advance(self, request: Request, mark: int) -> None:
         if mark == self._mark:
@@ -69,55 +68,61 @@ class LocalSearch:
         return [math.log(e.budget, 3), 0.0, merit(e, request.maximize), *self._encoding.row(e.point)]
 
     def _batch(self, request: Request, rng: np.random.Generator) -> list[Point]:
-        if not self._leaders:
-            return []
-        encoding, pool = self._encoding, self._pool(request)
-        features = encoding.features(pool.rows)
-        offsets = features - features[_centre(pool, features, rng)]
-        n_axes = len(encoding.axes)
-        distance = (offsets * offsets).sum(axis=1)
-        nearest = np.argsort(distance, kind="stable")[: min(16 + 6 * n_axes, 96)]
-        near, centre = pool.take(nearest), features[nearest[0]]
-        if (failed := np.isnan(near.merits)).all():
-            return []
-        near.merits[failed] = near.merits[~failed].min()
-        spread = np.sqrt(np.bincount(encoding.axis_of_feature, (offsets[nearest] ** 2).mean(axis=0)))
-        spread = np.maximum(spread, max(1e-9, 0.1 * np.median(spread)))
-        spread = np.maximum(spread, 0.3 / encoding.cells)
-        spread[~encoding.ordered] = 0.3
-        zoom = 0.3 / spread[encoding.axis_of_feature]
-        sites, values = Sites(offsets[nearest] * zoom, near.levels), near.values(0.3)
-        kernel = fit(sites, values, encoding.axis_of_feature, 6)
+        encoding = self._encoding
+        area = _Neighbourhood(encoding, self._pool(request), rng)
+        sites, values = Sites(area.zoomed(area.near.rows), area.near.levels), area.near.values(_WARP)
         top = levels(request.budgets[-1:])[0]
-        model = Posterior(kernel, sites, values, top, top)
+        model = Posterior(fit(sites, values, encoding.axis_of_feature, _FIT_STEPS), sites, values, top, top)
         best = model.at_sites.max()
-        parents, found = near.rows[np.argsort(-model.at_sites, kind="stable")[:4]], []
+        parents, found = area.near.rows[first(model.at_sites, 4)], []
         for reach in (1.0, 0.4, 0.15):
-            rows = neighbours(encoding, rng, parents, 100, spread * reach)
-            mean, deviation = model.predict((encoding.features(rows) - centre) * zoom)
-            order = np.argsort(-log_improvement(mean - best, deviation * 1.0), kind="stable")
-            found.append(rows[order[:20]])
-            parents = np.concatenate([rows[order[:2]], rows[np.argsort(-mean, kind="stable")[:2]]])
+            rows = neighbours(encoding, rng, parents, 100, area.spread * reach)
+            mean, deviation, _ = model.forecast(area.zoomed(rows))
+            found.append(rows[first(log_improvement(mean - best, deviation), 20)])
+            parents = np.concatenate([found[-1][:2], rows[first(mean, 2)]])
         rows = np.concatenate(found)
-        mean, covariance = model.joint((encoding.features(rows) - centre) * zoom)
-        return [encoding.point(rows[i].tolist()) for i in _apart(mean - best, covariance, 16)]
+        mean, covariance = model.joint(area.zoomed(rows))
+        return [encoding.point(rows[i].tolist()) for i in _apart(mean - best, covariance)]
+
+
+class _Neighbourhood:
+    """The evaluations nearest to a good one, magnified so that a model can go on refining at any scale."""
+
+    def __init__(self, encoding: Encoding, pool: Evidence, rng: np.random.Generator) -> None:
+        features = encoding.features(pool.rows)
+        centre = _centre(pool, features, rng)
+        squares = (features - features[centre]) ** 2
+        closeness = -squares.sum(axis=1)
+        closeness[centre] = 1.0  # among equals too, since it is known to have a score
+        nearest = first(closeness, min(16 + 6 * len(encoding.axes), 96))
+        self.near = pool.take(nearest)
+        self.near.merits[np.isnan(self.near.merits)] = np.nanmin(self.near.merits)
+        spread = np.sqrt(np.bincount(encoding.axis_of_feature, squares[nearest].mean(axis=0)))
+        least = np.maximum(max(1e-9, 0.1 * np.sort(spread)[len(spread) // 2]), 0.3 / encoding.cells)
+        self.spread = np.where(encoding.ordered, np.maximum(spread, least), 0.3)
+        self._encoding, self._origin = encoding, features[centre]
+        self._zoom = 0.3 / self.spread[encoding.axis_of_feature]  # 0.3 is the spread of a uniform draw
+
+    def zoomed(self, rows: Array) -> Array:
+        return (self._encoding.features(rows) - self._origin) * self._zoom  # type: ignore[no-any-return]
 
 
 def _centre(pool: Evidence, features: Array, rng: np.random.Generator) -> int:
     """The best at the highest budget; now and then, the best of those that are far from it."""
-    order = np.lexsort((-pool.merits, -pool.levels[:, 0], np.isnan(pool.merits)))
-    if rng.random() < 0.2:
+    scored = np.flatnonzero(~np.isnan(pool.merits))
+    order = scored[np.lexsort((-pool.merits[scored], -pool.levels[scored, 0]))]
+    if rng.random() < _RIVAL_SHARE:
         far = ((features[order] - features[order[0]]) ** 2).sum(axis=1) > rng.uniform(0.1, 0.9) ** 2
         return int(order[far.argmax()])
     return int(order[0])
 
 
-def _apart(lead: Array, covariance: Array, size: int) -> Iterator[int]:
+def _apart(lead: Array, covariance: Array) -> Iterator[int]:
     """Candidates by expected improvement, each as if the ones before it had scored as expected."""
     taken, floor = np.zeros(len(lead)), 1e-6 * np.abs(covariance.diagonal()).max() + 1e-30
-    for _ in range(size):
+    for _ in range(_BATCH):
         variance = np.maximum(covariance.diagonal(), floor)
-        chosen = int((log_improvement(lead, np.sqrt(variance) * 1.0) + taken).argmax())
+        chosen = int((log_improvement(lead, np.sqrt(variance)) + taken).argmax())
         yield chosen
         taken[chosen] = -np.inf
         if variance[chosen] > 2 * floor:

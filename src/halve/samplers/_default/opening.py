@@ -9,6 +9,7 @@ from ..._values.space import Point
 from .._protocol import Request
 from .priors import bumps
 
+_REVISITS = 2
 _BLOCK = 8  # each run of this many trials is a Latin hypercube
 
 
@@ -19,7 +20,7 @@ def opening(request: Request) -> Point:
 
 def revisit(request: Request) -> Point | None:
     """For the first trials of a warm start: the earlier sweep's best configs, moved into range."""
-    if request.index is None or request.index >= 2 or request.attempt:
+    if request.index is None or request.index >= _REVISITS or request.attempt:
         return None
     sign = 1 if request.maximize else -1
     ranks = ((e.budget, sign * e.score, -i) for i, e in enumerate(request.warm_start) if e.score is not None)

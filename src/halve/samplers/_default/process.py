@@ -9,6 +9,12 @@ from .linalg import Array, apply, product, whitener
 
 _LEAST_NOISE = 1e-6  # keeps the covariance positive definite when a config appears twice
 
+# Log-normal priors, as (median, deviation of the logarithm).
+_LENGTH = 0.6, 1.0  # times the root of the number of axes
+_NOISE = 0.007, 2.0  # as a share of the variance
+_BUDGET_RATE = 0.03, 1.0  # how much correlation a threefold budget loses
+_SWEEP_RATE = 0.1, 1.5  # how much is lost between an earlier sweep and this one
+
 
 class Sites(NamedTuple):
     """Where evaluations were made."""
@@ -31,21 +37,20 @@ class Kernel:
 
     def across(self, left: Array, right: Array) -> Array:
         """The correlation between two lists of levels."""
-        gaps = np.abs(left[:, :1] - right[:, 0]) * self.rates[0]
+        gaps: Array = np.abs(left[:, :1] - right[:, 0]) * self.rates[0]
         gaps += np.abs(left[:, 1:] - right[:, 1]) * self.rates[1]
-        return np.exp(-gaps)  # type: ignore[no-any-return]
+        return np.exp(-gaps)
 
 
 def fit(sites: Sites, values: Array, axis_of_feature: Array, steps: int) -> Kernel:
     """The most probable kernel, by sign-based gradient ascent (Rprop).
 
-    It always starts from the usual settings, so that it depends on no earlier fit.
+    It always starts from the priors' medians, so that it depends on no earlier fit.
     """
     n_axes = int(axis_of_feature.max()) + 1
-    length = 0.6 * math.sqrt(n_axes)
-    usual = np.log([length] * n_axes + [math.exp(-5.0), 0.03, 0.1])
-    spread = np.array([1.0] * n_axes + [2.0, 1.0, 1.5])
-    members = _members(sites.levels)
+    length = _LENGTH[0] * math.sqrt(n_axes), _LENGTH[1]
+    medians, spread = np.array([*[length] * n_axes, _NOISE, _BUDGET_RATE, _SWEEP_RATE]).T
+    usual, members = np.log(medians), _members(sites.levels)
     gaps = [np.abs(column[:, None] - column) for column in sites.levels.T]
     settings, strides, last = usual, 0.4 * spread, np.zeros(len(usual))
     for _ in range(steps if len(values) - len(members) >= 3 and np.ptp(values) else 0):
@@ -53,30 +58,37 @@ def fit(sites: Sites, values: Array, axis_of_feature: Array, steps: int) -> Kern
             Kernel(settings, axis_of_feature), sites.features, gaps, members, values
         )
         gradient = np.concatenate([np.bincount(axis_of_feature, by_feature), others])
-        off = settings - usual
-        direction = np.sign(gradient - off / spread**2)
+        direction = np.sign(gradient - (settings - usual) / spread**2)
         strides *= np.where(direction * last < 0, 0.5, 1.2)
         settings = np.clip(settings + direction * strides, usual - 4 * spread, usual + 4 * spread)
         last = direction
     return Kernel(settings, axis_of_feature)
 
 
+class Forecast(NamedTuple):
+    mean: Array
+    deviation: Array
+    novelty: Array  # from 0, where an evaluation would show only noise, to 1
+
+
 class Posterior:
-    """Predictions at the ``target`` level. Sites past the last value are taken to score as expected."""
+    """Predictions at the ``target`` level, less its mean, for trials that start at the ``probe`` level.
+
+    Sites past the last value are taken to score as expected. Far from all sites, the prediction is one
+    standard deviation below the mean, because a search's scores are better than the space's.
+    """
 
     def __init__(self, kernel: Kernel, sites: Sites, values: Array, target: Array, probe: Array) -> None:
         known = len(values)
         self._kernel, self._scaled = kernel, sites.features * kernel.stretch
-        covariance = _matern(_distances(self._scaled, self._scaled))
-        white = whitener(
-            covariance * kernel.across(sites.levels, sites.levels) + kernel.noise * np.eye(len(covariance))
-        )
+        covariance = self._covariance(sites.features)
+        noise = kernel.noise * np.eye(len(covariance))
+        white = whitener(covariance * kernel.across(sites.levels, sites.levels) + noise)
         members = _members(sites.levels[:known])
         means, residuals = _centred(white[:known, :known], members, values)
-        self._variance = (residuals * residuals).sum() / max(1, known - len(members)) or 1.0
-        shift = 0.5 * values.std()
-        residuals = residuals + shift * white[:known, :known].sum(axis=0)
-        self.baseline = means[-1] - shift
+        self._variance = max((residuals * residuals).sum() / max(1, known - len(members)), 1e-12)
+        residuals += values.std() * white[:known, :known].sum(axis=0)
+        self.baseline = means[-1] - values.std()
         wanted = np.array([target, probe])
         self._to_target, self._to_probe = (
             white * row[:, None] for row in kernel.across(wanted, sites.levels)
@@ -88,24 +100,39 @@ class Posterior:
     def mean(self, features: Array) -> Array:
         return apply(self._covariance(features), self._weights)
 
-    def predict(self, features: Array) -> tuple[Array, Array]:
-        """The mean, and how far an evaluation at the ``probe`` level is likely to move it."""
+    def forecast(self, features: Array) -> Forecast:
+        """The deviation is midway between all that is unknown, and the part that the probe would reveal."""
         covariance = self._covariance(features)
-        probe = product(covariance, self._to_probe)
-        target = probe if self._kinship == 1 else product(covariance, self._to_target)
-        shared = np.abs(self._kinship - np.einsum("ij,ij->i", target, probe)) + 1e-12
-        surprise = np.abs(1 - np.einsum("ij,ij->i", probe, probe)) + self._kernel.noise
-        return apply(covariance, self._weights), shared * np.sqrt(self._variance / surprise)
+        target = product(covariance, self._to_target)
+        probe = target if self._kinship == 1 else product(covariance, self._to_probe)
+        surprise = _left(1, probe, probe) + self._kernel.noise
+        revealed = _left(self._kinship, target, probe) / np.sqrt(surprise)
+        deviation = (np.sqrt(_left(1, target, target)) + revealed) * (math.sqrt(self._variance) / 2)
+        novelty = np.maximum(1 - np.sqrt(self._kernel.noise / surprise), 1e-9)
+        return Forecast(apply(covariance, self._weights), deviation, novelty)
+
+    def slopes(self, features: Array) -> tuple[Array, Array, Array, Array]:
+        """The mean, the standard deviation, and the gradient of each."""
+        scaled = features * self._kernel.stretch
+        covariance, slope = _matern(_distances(scaled, self._scaled))
+        explained = product(covariance, self._to_target)
+        deviation = np.sqrt(_left(1, explained, explained) * self._variance)
+        doubt = product(explained, self._to_target.T) * (-self._variance / deviation)[:, None]
+        of_mean, of_deviation = (
+            (product(pull, self._scaled) - scaled * pull.sum(axis=1)[:, None]) * (self._kernel.stretch / 3)
+            for pull in (slope * self._weights, slope * doubt)
+        )
+        return apply(covariance, self._weights), deviation, of_mean, of_deviation
 
     def joint(self, features: Array) -> tuple[Array, Array]:
         """The mean and the covariance."""
         covariance, scaled = self._covariance(features), features * self._kernel.stretch
         explained = product(covariance, self._to_target)
-        left = _matern(_distances(scaled, scaled)) - product(explained, explained.T.copy())
+        left = _matern(_distances(scaled, scaled))[0] - product(explained, explained.T.copy())
         return apply(covariance, self._weights), left * self._variance
 
     def _covariance(self, features: Array) -> Array:
-        return _matern(_distances(features * self._kernel.stretch, self._scaled))
+        return _matern(_distances(features * self._kernel.stretch, self._scaled))[0]
 
 
 def _gradient(
@@ -113,10 +140,9 @@ def _gradient(
 ) -> tuple[Array, list[float]]:
     """Of the log likelihood, with the means and the variance at their best: by length, then the rest."""
     scaled = features * kernel.stretch
-    distance = _distances(scaled, scaled)
-    fading = np.exp(-distance - kernel.rates[0] * gaps[0] - kernel.rates[1] * gaps[1])
-    slope = (1 + distance) * fading
-    covariance = slope + distance * distance / 3 * fading
+    covariance, slope = _matern(
+        _distances(scaled, scaled), kernel.rates[0] * gaps[0] + kernel.rates[1] * gaps[1]
+    )
     white = whitener(covariance + kernel.noise * np.eye(len(values)))
     _, residuals = _centred(white, members, values)
     variance = (residuals * residuals).sum() / (len(values) - len(members)) + 1e-12
@@ -133,22 +159,32 @@ def _distances(left: Array, right: Array) -> Array:
     squares = product(left, right.T * -2.0)
     squares += np.einsum("ij,ij->i", left, left)[:, None]
     squares += np.einsum("ij,ij->i", right, right)
-    return np.sqrt(np.abs(squares, out=squares), out=squares)  # type: ignore[no-any-return]
+    np.sqrt(np.abs(squares, out=squares), out=squares)
+    return squares
 
 
-def _matern(distance: Array) -> Array:
-    result = distance * (1 / 3)
-    result += 1
-    result *= distance
-    result += 1
-    result *= np.exp(-distance)
-    return result
+def _matern(distance: Array, decay: Array | float = 0.0) -> tuple[Array, Array]:
+    """The covariance, and its derivative by the distance times ``-3 / distance``. Overwrites ``distance``."""
+    fading = np.subtract(-decay, distance)
+    np.exp(fading, out=fading)
+    slope = distance + 1
+    slope *= fading
+    distance *= distance
+    distance *= fading
+    distance *= 1 / 3
+    distance += slope
+    return distance, slope
+
+
+def _left(prior: float, one: Array, other: Array) -> Array:
+    """What is left of a covariance, given the whitened covariances of its two sides with the sites."""
+    return np.abs(prior - np.einsum("ij,ij->i", one, other)) + 1e-12  # type: ignore[no-any-return]
 
 
 def _members(levels: Array) -> Array:
     """A row for each distinct level, with 1 for the sites at it."""
     keys = levels[:, 0] + 1000 * levels[:, 1]
-    return (np.array(sorted(set(keys.tolist())))[:, None] == keys).astype(float)
+    return np.array(np.array(sorted(set(keys.tolist())))[:, None] == keys, float)
 
 
 def _centred(white: Array, members: Array, values: Array) -> tuple[Array, Array]:

@@ -9,7 +9,8 @@ from .local import LocalSearch
 from .nudge import Nudger
 from .wide import WideSearch
 
-_LAST_WIDE = 1500
+_LAST_WIDE = 1500  # in evaluations
+_NUDGE_SHARE = 0.4
 
 
 class Search:
@@ -30,4 +31,6 @@ class Search:
         early = self._early * (1 if len(request.budgets) == 1 else 2)
         if size < _LAST_WIDE and kind * size**2 < early**2:
             return self._wide.propose(request, np.random.default_rng([int(u * 2**53) for u in entropy]))
-        return (self._local.propose(request) if move >= 0.4 else None) or self._nudger.propose(request)
+        return (self._local.propose(request) if move >= _NUDGE_SHARE else None) or self._nudger.propose(
+            request
+        )
