@@ -19,6 +19,18 @@ def test_an_undeclared_limit_is_used_and_seldom_hit(kind, size, retry_after):
     assert refused < 0.05
 
 
+def test_a_burst_that_ends_raggedly_is_not_taken_for_a_tiny_rate():
+    service = Service(FixedWindow(1000, 1), 0.2)
+    run_virtual("asyncio", service.sweep, 5000, 1000)
+    assert service.shares()[0] > 0.85
+
+
+def test_an_opening_that_is_nearly_all_refused_is_not_taken_for_a_tiny_rate():
+    service = Service(Bucket(30, 1), 0.05)
+    run_virtual("asyncio", service.sweep, 2000, 100)
+    assert service.shares()[0] > 0.85
+
+
 def test_full_speed_returns_when_the_limit_lifts(anyio_backend):
     class Lifting(Bucket):
         def wait(self, now, in_flight):

@@ -50,7 +50,7 @@ class Pace:
         x = self._progress(now)
         growth = 0.04 * x**3 if x < 2 else 0.32 + 0.48 * (x - 2)
         factor = math.exp(growth) if growth < _UNBOUNDED else math.inf
-        return self._rate * factor, self._window * factor
+        return self._rate * factor, self._window * (factor if x > 1 else 1)
 
     def refused(self, ticket: Ticket, now: float, retry_after: float | None) -> None:
         self._last_refused = max(self._last_refused, ticket.number)
@@ -59,8 +59,9 @@ class Pace:
         weight = max(0.1, 1 / self._refused)
         self._round_trip += weight * (now - ticket.time - self._round_trip)
         mark = _Mark(ticket.time, accepted)
-        if ticket.level < 0.8 * self._window:  # a cap would have let it through
-            self._window = math.inf
+        if ticket.level + 1 < 0.95 * self._window < math.inf:  # a cap would have let it through
+            self._window, self._level = math.inf, -1
+            self._measure()
         if ticket.time <= self._collided:  # it was already on its way
             self._marks[-1] = mark._replace(time=max(mark.time, self._marks[-1].time))
             self._measure()
@@ -84,10 +85,10 @@ class Pace:
 
     def _collide(self, mark: _Mark, now: float) -> None:
         level, estimate, reached = min(self._run), self._estimate, self.limits(mark.time)[0]
-        is_capped = level > 0 and abs(level - self._level) <= level / 16
-        is_capped &= 3 * len(self._run) >= sum(n for other, n in self.levels.items() if other >= level)
+        is_capped = self._is_cap(level)
         is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
-        if is_sparse and self._progress(now) < 0.8:  # slowing down did not help, so these may be strays
+        if is_sparse and not is_capped and self._progress(now) < 0.8:
+            # Slowing down did not help, so these may be strays.
             self._tolerance = min(0.6, 1.6 * self._tolerance)
         self._window, self._level = level if is_capped else math.inf, level
         self._marks.append(mark)
@@ -101,14 +102,27 @@ class Pace:
         self.paused_until = now if is_capped else mark.time + min(_LONGEST_PAUSE, 1.5 / self._estimate)
         self.levels.clear()
 
+    def _is_cap(self, level: int) -> bool:
+        """A cap refuses at the same level each time, and lets little through from there up."""
+        if not level or abs(level - self._level) > level / 16:
+            return False
+        if 32 <= self._window < math.inf:  # replies on their way back blur a high level
+            return True
+        return 4 * len(self._run) >= sum(n for other, n in self.levels.items() if other >= level)
+
     def _wait_out(self, mark: _Mark, now: float, retry_after: float | None) -> None:
         """Nothing has got through since the collision. Single attempts look for the end of that."""
-        self._marks[-1], self._boost = mark, 1.0
+        marks = self._marks
+        if len(marks) > 2 and now - self._collided > max(0.2, 4 * self._round_trip):
+            before, burst = marks[-3].accepted, marks[-2].accepted
+            if 10 * (mark.accepted - burst) < burst - before:
+                marks.pop()  # the few that got through between the last two collisions ended one burst
+        marks[-1], self._boost = mark, 1.0
         self._measure()
         if self._window == math.inf:
             # Pausing too long wastes a share of the cycle, and too briefly a share of its attempts.
             began, before = self._marks[-2]
-            share = min(0.4, max(0.05, 16 / (mark.accepted - before + 1)))
+            share = min(0.4, max(0.08, 16 / (mark.accepted - before + 1)))
             is_exact = retry_after is not None and retry_after > 1  # a 1 is mostly less, rounded up
             pause = (retry_after or 0) - 1 if is_exact else share * (now - began)
             self.paused_until = now + min(_LONGEST_PAUSE, max(min(1, 1 / self._estimate), pause))
@@ -126,4 +140,6 @@ class Pace:
         is_confirmed = self._window < math.inf or 0.8 < self._estimate / estimate < 1.2
         self._patience = min(_PATIENT, 3 * patience) if is_confirmed else max(_HASTY, patience / 3)
         # A refusal takes time to arrive and keeps a worker in backoff, so high rates need more attempts.
-        self._flat_for = self._patience * max(min(1 / self._estimate, 2), self._round_trip / 2, 0.02)
+        is_guess = not earlier and last.time - first.time < 0.5
+        gap = min(1 / self._estimate, 0.05 if is_guess else 2)
+        self._flat_for = self._patience * max(gap, self._round_trip / 2, 0.02)

@@ -10,6 +10,7 @@ from .pace import Pace, Ticket
 
 _OPENING = 16  # attempts that a gentle start makes at once
 _RAMP = 0.07  # seconds in which it then lets their number grow by a factor of e
+_STEEPEST = 140  # from this number on, the growth is linear
 _CATCH_UP = 0.01  # seconds; timers are coarse, so a turn that comes late shortens the next gap
 
 
@@ -64,7 +65,9 @@ class Throttle:
             self._next = max(self._next, pace.probe_until)
         if self._flying > self._peak:
             self._peak = self._flying
-            self._next_rise = max(self._next_rise, now - _CATCH_UP * waited) + _RAMP / self._peak
+            self._next_rise = max(self._next_rise, now - _CATCH_UP * waited) + _RAMP / min(
+                self._peak, _STEEPEST
+            )
         return ticket
 
     def land(self, ticket: Ticket, fault: Fault | None) -> None:
