@@ -2,9 +2,13 @@
 
 from .._values.plan import Plan
 
+_WIDE_SPREAD = 16  # the ratio of budgets past which one slow evaluation holds up many quick ones
+
 
 def default_lookahead(plan: Plan, concurrency: int) -> int:
     """More fills the real workers better, but leaves the sampler an older history."""
     if concurrency == 1:
         return 1
-    return min(3 * concurrency, max(concurrency, plan.n_trials // 4))
+    budgets = plan.budgets
+    per_worker = 3 if budgets[-1] > _WIDE_SPREAD * budgets[0] else 2
+    return min(per_worker * concurrency, max(concurrency, plan.n_trials // 4))
