@@ -45,7 +45,7 @@ def test_a_crash_at_any_stage_loses_one_evaluation_at_most(tmp_path, fits, monke
         with pytest.raises(Crash):
             search(tmp_path / f"{last}.jsonl").fit(X, y)
         resumed = search(tmp_path / f"{last}.jsonl").fit(X, y)
-        assert n_fits < len(fits) <= n_fits + 2
+        assert n_fits < len(fits) <= n_fits + 3  # the last step of the race runs three folds
         for name in ("params", "mean_test_score", "rank_test_score", "n_splits"):
             np.testing.assert_array_equal(resumed.cv_results_[name], whole.cv_results_[name])
 

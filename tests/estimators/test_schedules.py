@@ -119,7 +119,7 @@ def test_rank_one_is_the_winner_and_its_score_is_its_cross_validation(racing):
     exact = [cross_val_score(Spy(**params), X, y).mean() for params in top.params]
     assert list(top.mean_test_score) == pytest.approx(exact)
     assert (table.n_splits == table.filter(regex=r"split\d").notna().sum(axis=1)).all()
-    assert set(table.n_splits) == ({1, 2, 3, 5} if racing else {5})
+    assert set(table.n_splits) == ({1, 2, 5} if racing else {5})
     reported = [(call["params"]["x"], call["resource"], call["score"]) for call in calls]
     assert sorted(reported) == sorted(zip(table.param_x, table.resource, table.mean_test_score, strict=True))
 
@@ -130,10 +130,22 @@ def test_ties_share_a_rank_and_the_first_wins():
     assert search.best_index_ == 0
 
 
-@pytest.mark.parametrize(("n_rows", "share", "n_folds"), [(150, 0.5, 5), (400, 0.5, 2), (1000, 0.04, 3)])
-def test_small_folds_and_rare_classes_are_screened_on_more_folds(n_rows, share, n_folds):
-    search = SuccessiveHalvingSearchCV(Spy(), SPACE, 3).fit(*numbered(n_rows, share))
-    assert search.cv_results_["n_splits"][0] == n_folds
+@pytest.mark.parametrize(
+    ("n_rows", "share", "early", "last"), [(150, 0.5, 5, 5), (400, 0.5, 1, 2), (1000, 0.04, 2, 3)]
+)
+def test_small_folds_and_rare_classes_are_screened_on_more_folds(n_rows, share, early, last):
+    search = SuccessiveHalvingSearchCV(Spy(), SPACE, 6).fit(*numbered(n_rows, share))
+    assert sorted(search.cv_results_["n_splits"]) == [early] * 6 + [last, 5]
+
+
+@pytest.mark.parametrize(("racing", "sizes"), [(True, [2000, 3333, 10_000]), (False, [10_000])])
+def test_small_samples_are_scored_on_part_of_a_large_fold(fits, racing, sizes):
+    X, y = numbered(20_000, share=0.005)
+    SuccessiveHalvingSearchCV(Spy(), SPACE, 9, min_resource=2222, cv=2, refit=False, racing=racing).fit(X, y)
+    tests = sorted({frozenset(fit["test"]) for fit in fits if fit["test"][0] < 5000}, key=len)
+    assert list(map(len, tests)) == sizes
+    assert all(small < large for small, large in pairwise(tests))
+    assert y[list(tests[0])].sum() >= 20
 
 
 def test_a_time_series_is_screened_on_its_longest_history_in_order(fits):

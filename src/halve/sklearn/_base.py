@@ -122,7 +122,7 @@ class BaseSearch(StandIn):
         params = {name: indexable(v)[0] if has_rows(v, n_rows) else v for name, v in params.items()}
         routed, classifies = self._route(scorer, params), is_classifier(self.estimator)
         splits = check_cv(self.cv, y, classifier=classifies).split(X, y, **routed.split)
-        folds = Folds(list(splits), class_labels(y, n_rows, classifies), self._seed)
+        folds = Folds(list(splits), class_labels(y, n_rows, classifies), self._seed, bool(self.racing))
         problem = Problem(
             X=X,
             y=y,
@@ -162,12 +162,10 @@ class BaseSearch(StandIn):
                 score = scores.mean(evaluation, evaluator.metric)
                 self.progress_callback({"params": params, "score": score, "resource": evaluation.budget})
 
-        n_screening = evaluator.folds.enough_to_screen() if self.racing else len(evaluator.folds.order)
-        version = None if self.checkpoint is None else _version(evaluator, n_screening)
+        version = None if self.checkpoint is None else _version(evaluator)
         search = Search(
             evaluator=evaluator,
             plan=plan,
-            n_screening=n_screening,
             seed=self._seed,
             checkpoint=self._checkpoint_file((version, plan.brackets, evaluator.space.plain, self._seed)),
             version=version,
@@ -212,7 +210,7 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _version(evaluator: Evaluator, n_screening: int) -> str:
+def _version(evaluator: Evaluator) -> str:
     """In parts, so that a refusal shows which one changed."""
     problem = evaluator.problem
     parts = {
@@ -222,7 +220,7 @@ def _version(evaluator: Evaluator, n_screening: int) -> str:
             sorted(problem.fit_params.items()),
             sorted(problem.score_params.items()),
         ),
-        "folds": (evaluator.folds.splits, n_screening),
+        "folds": (evaluator.folds.splits, evaluator.folds.racing),
         "estimator": (evaluator.estimator, evaluator.resource, evaluator.space.contents),
         "scoring": (problem.scorer, evaluator.metric),
     }

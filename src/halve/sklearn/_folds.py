@@ -1,5 +1,6 @@
-"""One set of folds for a whole search, and nested subsamples of their training rows."""
+"""One set of folds for a whole search, and nested subsamples of their rows."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ Rows = NDArray[np.intp]
 _LEAST_OF_A_CLASS = 2  # estimators that hold out a stratified part of their own need two
 _ENOUGH_TEST_ROWS = 150
 _ENOUGH_OF_A_CLASS = 20
+_PLENTY_OF_TEST_ROWS = 2000
+_TRAIN, _TEST = 0, 1
 
 
 class Folds:
     """``labels`` has a column of class numbers for each output, and none unless the task is to classify."""
 
-    def __init__(self, splits: Any, labels: Rows, seed: int) -> None:
+    def __init__(self, splits: Any, labels: Rows, seed: int, racing: bool) -> None:
         everything = np.arange(len(labels))
         self.splits = [(everything[train], everything[test]) for train, test in splits]
         if not self.splits:
@@ -30,31 +33,54 @@ class Folds:
         sizes = [len(train) for train, _ in self.splits]
         tenth = max(1, *sizes) / 10
         self.order = sorted(range(len(sizes)), key=lambda fold: -round(sizes[fold] / tenth))
-        self._seed = seed
-        self._queues: dict[int, tuple[Rows, int]] = {}
+        self._seed, self.racing = seed, racing
+        self._queues: dict[tuple[int, int], tuple[Rows, int]] = {}
 
     def rows(self, fold: int, size: int) -> tuple[Rows, Rows]:
         """A fold's training and test rows, when ``size`` of the data's rows are to be used."""
         train, test = self.splits[fold]
         if size >= self.n_rows:
             return train, test
-        if fold not in self._queues:
-            self._queues[fold] = _queue(self._labels[train], np.random.default_rng([self._seed, fold]))
-        queue, least = self._queues[fold]
-        return train[np.sort(queue[: max(least, len(train) * size // self.n_rows)])], test
+        train = self._subsample(fold, _TRAIN, len(train) * size // self.n_rows, _LEAST_OF_A_CLASS)
+        # Scoring a large fold can cost more than fitting a small sample.
+        if self.racing and len(test) > (enough := max(_PLENTY_OF_TEST_ROWS, len(train))):
+            test = self._subsample(fold, _TEST, enough, _ENOUGH_OF_A_CLASS)
+        return train, test
 
-    def enough_to_screen(self) -> int:
-        """The fewest folds whose test rows can tell good candidates from poor ones."""
-        wanted = [np.minimum(np.bincount(column), _ENOUGH_OF_A_CLASS) for column in self._labels.T]
+    def n_screening(self, at_top: bool) -> int:
+        """On how many folds a round compares its candidates. Early rounds need only find the poor ones."""
+        if not self.racing or self._n_folds_to_compare == len(self.order):
+            return len(self.order)
+        return self._n_folds_to_compare if at_top else self._n_folds_to_weed
+
+    @cached_property
+    def _n_folds_to_compare(self) -> int:
+        return self._n_folds_holding(_ENOUGH_TEST_ROWS, _ENOUGH_OF_A_CLASS)
+
+    @cached_property
+    def _n_folds_to_weed(self) -> int:
+        return self._n_folds_holding(_ENOUGH_TEST_ROWS // 2, _ENOUGH_OF_A_CLASS // 2)
+
+    def _n_folds_holding(self, n_rows: int, of_a_class: int) -> int:
+        wanted = [np.minimum(np.bincount(column), of_a_class) for column in self._labels.T]
         tested = np.zeros(self.n_rows, bool)
         for count, fold in enumerate(self.order, 1):
             tested[self.splits[fold][1]] = True
-            if tested.sum() >= _ENOUGH_TEST_ROWS and all(
+            if tested.sum() >= n_rows and all(
                 (np.bincount(column[tested], minlength=len(least)) >= least).all()
                 for column, least in zip(self._labels.T, wanted, strict=True)
             ):
                 return count
         return len(self.order)
+
+    def _subsample(self, fold: int, side: int, count: int, of_a_class: int) -> Rows:
+        rows = self.splits[fold][side]
+        if (fold, side) not in self._queues:
+            rng = np.random.default_rng([self._seed, fold, side])
+            self._queues[fold, side] = _queue(self._labels[rows], of_a_class, rng)
+        queue, least = self._queues[fold, side]
+        chosen: Rows = rows[np.sort(queue[: max(least, count)])]
+        return chosen
 
 
 def class_labels(y: Any, n_rows: int, classifies: bool) -> Rows:
@@ -65,17 +91,17 @@ def class_labels(y: Any, n_rows: int, classifies: bool) -> Rows:
     return np.column_stack([np.unique(column, return_inverse=True)[1] for column in columns])
 
 
-def _queue(labels: Rows, rng: np.random.Generator) -> tuple[Rows, int]:
+def _queue(labels: Rows, of_a_class: int, rng: np.random.Generator) -> tuple[Rows, int]:
     """An order of the rows in which every prefix is stratified, and the prefix that holds every class."""
     shuffled = rng.permutation(len(labels))
     if not labels.size:
-        return shuffled, _LEAST_OF_A_CLASS
+        return shuffled, of_a_class
     labels = labels[shuffled]
     strata = labels[:, 0] if labels.shape[1] == 1 else np.unique(labels, axis=0, return_inverse=True)[1]
     strata = strata.ravel()
     sizes = np.bincount(strata)
     place = (_number_in_class(strata) + rng.random(len(sizes))[strata]) / sizes[strata]
-    needed = np.any([_number_in_class(column) < _LEAST_OF_A_CLASS for column in labels.T], axis=0)
+    needed = np.any([_number_in_class(column) < of_a_class for column in labels.T], axis=0)
     return shuffled[np.lexsort((place, ~needed))], int(np.sum(needed))
 
 

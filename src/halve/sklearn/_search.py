@@ -31,7 +31,6 @@ class Search:
 
     evaluator: Evaluator
     plan: Plan
-    n_screening: int
     seed: int
     checkpoint: Path | None
     version: str | None
@@ -50,7 +49,7 @@ class Search:
 
     @property
     def _races(self) -> bool:
-        return self.n_screening < len(self.evaluator.folds.order)
+        return self.evaluator.folds.n_screening(at_top=True) < len(self.evaluator.folds.order)
 
     def _is_finalist(self, evaluation: Evaluation) -> bool:
         return self._races and evaluation.budget == self.evaluator.top and evaluation.score is not None
@@ -72,8 +71,12 @@ class Search:
                 if not self._is_finalist(event.evaluation):
                     self.report(event.evaluation)
 
+        def screen(config: dict[str, Any], budget: int) -> Awaitable[Any]:
+            n_folds = evaluator.folds.n_screening(at_top=budget == evaluator.top)
+            return evaluator.evaluate(space.encode(config), budget, n_folds)
+
         self._sweep(
-            lambda config, budget: evaluator.evaluate(space.encode(config), budget, self.n_screening),
+            screen,
             listen,
             space=space,
             plan=self.plan,
@@ -102,7 +105,9 @@ class Search:
             lambda config, n_folds: evaluator.evaluate(points[config["finalist"]], top, n_folds),
             listen,
             space={"finalist": range(len(points))},
-            plan=_race_plan(len(points), self.n_screening, len(evaluator.folds.order)),
+            plan=_race_plan(
+                len(points), evaluator.folds.n_screening(at_top=True), len(evaluator.folds.order)
+            ),
             checkpoint=self._beside(f"finals-{fingerprint((self.version, self.seed, top, points))}"),
             sampler=Random(),
             initial_configs=[{"finalist": number} for number in range(len(points))],
@@ -172,6 +177,6 @@ def _race_plan(n_finalists: int, n_screening: int, n_folds: int) -> Plan:
     """Successive halving with folds as the budget. The first round's fits are already made."""
     rounds = [(n_finalists, n_screening)]
     while rounds[-1][1] < n_folds:
-        left = math.ceil(rounds[-1][0] / 2)
+        left = math.ceil(rounds[-1][0] / 3)
         rounds.append((left, n_folds if left == 1 else min(n_folds, rounds[-1][1] + n_screening)))
     return Plan.of(rounds)
