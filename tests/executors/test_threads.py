@@ -7,6 +7,7 @@ import time
 import warnings
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 
+import anyio
 import pytest
 from support.scripts import eventually, output_of
 from support.training import sweep
@@ -138,3 +139,27 @@ def test_large_data_stops_travelling_once_the_workers_have_it():
         pools = first, second
         assert sweep(lambda _: len(data), Plan.flat(30), executor=TakingTurns()).run_sync().finished
     assert 2 <= sum(size > len(data) for size in sizes) <= 3
+
+
+def nested_sweep(config):
+    return sweep(lambda _: anyio.run(anyio.to_thread.run_sync, int, 7), Plan.flat(1)).run_sync().best.score
+
+
+def yielding_nested_sweep(config):
+    yield nested_sweep(config)
+
+
+@pytest.mark.parametrize("objective", [nested_sweep, yielding_nested_sweep])
+async def test_a_plain_objective_may_start_a_loop_or_a_sweep_of_its_own(objective):
+    assert (await sweep(objective, Plan.flat(1)).run()).best.score == 7
+
+
+def test_so_may_one_in_a_forked_pool(tmp_path):
+    source = """
+        import anyio, multiprocessing
+        from concurrent.futures import ProcessPoolExecutor
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            objective = lambda config: anyio.run(anyio.sleep, 0) or 7
+            print(sweep(objective, executor=pool).run_sync().best.score)
+    """
+    assert output_of(tmp_path, source) == "7.0\n"

@@ -3,12 +3,14 @@ import contextvars
 import gc
 import random
 import threading
+import time
 import weakref
 from collections import Counter
 
 import anyio
 import pytest
 from support.history import history
+from support.scripts import eventually
 from support.training import folders, from_scratch, sweep
 from support.virtual_time import BACKENDS, run_virtual
 
@@ -308,3 +310,43 @@ async def test_no_model_waits_for_the_garbage_collector(kind):
         gc.enable()
     assert max(counts) <= 4
     assert not models
+
+
+def test_an_async_one_that_never_awaits_is_stopped_at_a_yield():
+    async def train(config, trial):
+        while True:
+            time.sleep(0.01 * (trial.id == 0))
+            steps[trial.id] += 1
+            yield 1.0
+
+    steps = Counter()
+    result = sweep(train, Plan.flat(2, budget=200), limits=Limits(timeout=0.5)).run_sync()
+    assert "timed out" in result.evaluations[0].error
+    assert steps[0] <= 51 and steps[1] == 200
+
+
+@kinds
+def test_a_save_that_is_cut_short_is_not_kept(kind, checkpoint):
+    release = threading.Event()
+
+    def plain(config, trial):
+        try:
+            yield 1.0
+        finally:
+            (trial.save_dir / "first half").touch()
+            release.wait(60)
+            (trial.save_dir / "second half").touch()
+
+    async def waiting(config, trial):
+        try:
+            yield 1.0
+        finally:
+            (trial.save_dir / "first half").touch()
+            await anyio.sleep_forever()
+
+    train, before = waiting if kind == "async" else plain, set(threading.enumerate())
+    with pytest.warns(RuntimeWarning, match="nothing that it saved is kept"):
+        result = sweep(train, Plan.flat(1), limits=Limits(timeout=0.2), checkpoint=checkpoint).run_sync()
+    release.set()
+    eventually(lambda: not any(t.name == "halve generator" for t in set(threading.enumerate()) - before))
+    assert (result.best.score, result.best_dir, folders(result)) == (1, None, [])

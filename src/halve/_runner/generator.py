@@ -1,7 +1,7 @@
 """One generator objective, which stays in a single task or thread from its first line to its last."""
 
-import contextvars
 import inspect
+import math
 import warnings
 from collections.abc import AsyncGenerator, Generator
 from typing import Any
@@ -11,8 +11,8 @@ import anyio.abc
 
 from .._calls.reply import failed, raised, returned
 from .._calls.task import Call, Task, is_objectives_own
-from ..executors._stragglers import Stragglers, tidy_after
-from ..executors._thread import Errand, Thread
+from ..executors._stragglers import Stragglers, discard_saved
+from ..executors._thread import Errand, Thread, context_without_loop
 from .signals import Unblock
 
 
@@ -27,6 +27,7 @@ class Course:
         self.ended = False  # it returned or raised
         self.closed = False  # it was told to stop
         self.target = 0
+        self.is_cut_short = False  # its clean-up ran out of time
 
     def needs_step(self) -> bool:
         return self.steps < self.target and not (self.ended or self.closed or self.last.fault)
@@ -53,7 +54,7 @@ class PlainCourse(Course):
         super().__init__(task, call)
         self._stragglers, self._thread = stragglers, Thread("generator")
         self._generator: Generator[Any, None, None] | None = None
-        self._context = contextvars.copy_context()  # a `with np.errstate(...)` may span its rounds
+        self._context = context_without_loop()  # a `with np.errstate(...)` may span its rounds
         self._closing: Errand[None] | None = None
         self._timed_out = False
 
@@ -69,14 +70,18 @@ class PlainCourse(Course):
     def close(self) -> None:
         if self._closing is None:
             self.closed, self._closing = True, self._thread.submit(self._context.run, self._close)
-            if self._timed_out:
-                tidy_after(self._thread, self.call)
+            self._thread.submit(self._tidy)
             self._thread.close()
 
     async def wait_closed(self, deadline: float) -> None:
         if self._closing is not None and not self._timed_out:  # that one is a straggler
             with anyio.move_on_at(deadline):
                 await self._closing.result(patience=0.002)
+            self.is_cut_short = not self._closing.done
+
+    def _tidy(self) -> None:
+        if self._timed_out or self.is_cut_short:
+            discard_saved(self.call)
 
     def _advance(self) -> bool:
         try:
@@ -106,16 +111,18 @@ class AsyncCourse(Course):
         self._scope = anyio.CancelScope(shield=True)
         self._wake, self._paused, self._gone = anyio.Event(), anyio.Event(), anyio.Event()
         self.interrupt: BaseException | None = None
+        self._due, self._overran = math.inf, False
         owners.start_soon(self.own)
 
     async def advance(self, timeout: float | None) -> bool:
         self._paused = anyio.Event()
+        self._due = math.inf if timeout is None else anyio.current_time() + timeout
         self._wake.set()
         with anyio.move_on_after(timeout):
             await self._paused.wait()
         if self.interrupt is not None:
             raise self.interrupt
-        return self._paused.is_set()
+        return self._paused.is_set() and not self._overran
 
     def close(self) -> None:
         if not self._paused.is_set():
@@ -126,6 +133,7 @@ class AsyncCourse(Course):
     async def wait_closed(self, deadline: float) -> None:
         self._scope.deadline = min(deadline, self._scope.deadline)
         await self._gone.wait()
+        self.is_cut_short = self._scope.cancelled_caught
 
     async def own(self) -> None:
         try:
@@ -142,8 +150,10 @@ class AsyncCourse(Course):
     async def _serve(self, generator: AsyncGenerator[Any, None]) -> None:
         while not self.closed:
             self._wake = anyio.Event()
-            while self.needs_step():
+            while self.needs_step() and not self._overran:
                 self.take(await anext(generator))
+                # One that never awaits can't be cancelled, but it can be left at a yield.
+                self._overran = self.needs_step() and anyio.current_time() > self._due
             self._paused.set()
             try:
                 await self._wake.wait()

@@ -1,6 +1,7 @@
 """Runs generator objectives: pauses each between rounds, and closes it once it can't be promoted."""
 
 import math
+import warnings
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TypeAlias
@@ -10,7 +11,7 @@ import anyio
 from .._calls.reply import Reply, timed_out
 from .._calls.task import Call, Task
 from .._scheduling.definition import Definition
-from .._values.evaluation import Job
+from .._values.evaluation import Job, SavedState
 from .._values.limits import Limits
 from ..events import Event, TrialEliminated, TrialPromoted
 from ..executors._stragglers import Stragglers
@@ -96,10 +97,7 @@ class Pausing(OneCallEach):
             if job.round < self._plan.brackets[job.bracket].s:
                 (self._ended if course.ended else self._paused)[job.trial_id] = course
             else:
-                course.close()  # now, since its `finally` may save the model
-                await course.wait_closed(self._closing_deadline())
-                if self._keeper is not None and course.call.trial is not None:
-                    unit.state = await self._keeper.collect(course.call.trial, keep=True)
+                unit.state = await self._complete(course)
         self._running.discard(course)
         return reply, paid
 
@@ -121,6 +119,17 @@ class Pausing(OneCallEach):
             self._close(course)
         self._running, self._paused, self._ended = set(), {}, {}
         await self._finish_closing(deadline)
+
+    async def _complete(self, course: _Course) -> SavedState | None:
+        """Close it before its result is recorded, since its ``finally`` may save the model."""
+        course.close()
+        await course.wait_closed(self._closing_deadline())
+        if self._keeper is None or (trial := course.call.trial) is None:
+            return None
+        if course.is_cut_short:
+            told = f"trial {trial.id} timed out while it was being closed, so nothing that it saved is kept"
+            warnings.warn(told, RuntimeWarning, 1)
+        return await self._keeper.collect(trial, keep=not course.is_cut_short)
 
     def _take(self, trial_id: int) -> _Course | None:
         self._promoted.discard(trial_id)

@@ -20,7 +20,7 @@ from ._base import unworkable
 from ._parcel import unpack
 from ._perform import perform, shared_loop
 from ._stragglers import grace_after, tidy_after
-from ._thread import Thread
+from ._thread import Thread, context_without_loop
 
 _REMEMBERED = 4  # tasks in each worker; a run that was killed can't ask for its own to be forgotten
 
@@ -108,8 +108,8 @@ def _timed(task: Task, order: Order, thread: Thread) -> Report:
 
     The objective then runs in a daemon thread, since a pool's own thread would hold up exit if it hung.
     """
-    if (timeout := order.timeout) is None:
-        return Report(perform(task, order.call, order.backend))
+    if (timeout := order.timeout) is None:  # a forked worker has inherited the context of the run's loop
+        return Report(context_without_loop().run(perform, task, order.call, order.backend))
     if task.signature.is_async:
         shared_loop(order.backend)
     if (dask_state := _dask_thread_state()) is not None:  # so that `get_worker` and `get_client` work

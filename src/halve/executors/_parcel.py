@@ -1,9 +1,11 @@
 """A task as bytes for another process. Code that the process couldn't import travels with it."""
 
+import contextlib
 import functools
 import io
 import linecache
 import marshal
+import operator
 import pickle
 import sys
 import threading
@@ -15,6 +17,7 @@ import cloudpickle
 from .._calls.task import Task
 from .._values.errors import DefinitionError
 from .._values.literals import SCRIPT_MODULE
+from ._clients import Recipe, clients, recipe_for
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _installed: set[tuple[str, str]] = set()
@@ -47,10 +50,14 @@ def unpack(parcel: bytes) -> Task:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: Any, **options: Any) -> None:
+    def __init__(self, file: Any, remake_clients: bool = True, **options: Any) -> None:
         super().__init__(file, protocol=5, **options)
         self.definitions: list[tuple[str, str, Any]] = []
         self.sources: dict[str, Any] = {}  # of notebook cells, for tracebacks
+        self.functions: list[types.FunctionType] = []
+        self.lines: set[tuple[str, int | None]] = set()  # of the code that is sent
+        self.recipes: list[Recipe] = []
+        self._clients = clients() if remake_clients else {}
         self._registered: list[types.ModuleType] = []
         self._by_value = {"__main__": True}
 
@@ -59,7 +66,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             entry: Any = linecache.cache.get(obj.co_filename, ())
             if len(entry) == 4 and entry[1] is None:  # no modification time: it is not on disk
                 self.sources[obj.co_filename] = entry
+            self.lines |= {(obj.co_filename, line) for code in _codes(obj) for *_, line in code.co_lines()}
             return marshal.loads, (marshal.dumps(obj),)
+        client = self._clients.get(id(obj))
+        if client and not _can_send(obj, remake_clients=False) and (recipe := recipe_for(client)):
+            self.recipes.append(recipe)
+            return operator.call, (recipe.make,)
+        if type(obj) is functools.cached_property:  # before Python 3.12 it holds a lock
+            return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if isinstance(obj, types.ModuleType):
             self._goes_by_value(obj.__name__)
         elif isinstance(obj, type | types.FunctionType | _CACHED_FUNCTION):
@@ -69,7 +83,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     self.definitions.append((module, name, obj))
                 if isinstance(obj, _CACHED_FUNCTION):
                     return _cached, (obj.__wrapped__, obj.cache_parameters())
-        return super().reducer_override(obj)
+        reduced = super().reducer_override(obj)
+        if reduced is not NotImplemented and isinstance(obj, types.FunctionType):
+            self.functions.append(obj)
+        return reduced
 
     def dump_whole(self, value: Any) -> None:
         with _registry_lock:
@@ -91,6 +108,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self._by_value[name]
 
 
+def _codes(outer: types.CodeType) -> list[types.CodeType]:
+    """A function's code, and that of its comprehensions and inner functions."""
+    codes = [outer]
+    for code in codes:
+        codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
+    return codes
+
+
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
@@ -109,31 +134,63 @@ class _Nowhere:
         pass
 
 
-def _dry_pickler() -> _Pickler:
-    return _Pickler(_Nowhere(), buffer_callback=lambda buffer: None)
+def _dry_pickler(remake_clients: bool = True) -> _Pickler:
+    return _Pickler(_Nowhere(), remake_clients, buffer_callback=lambda buffer: None)
 
 
 def _dump(task: Task, pickler: _Pickler) -> None:
     try:
         pickler.dump_whole(task)
     except Exception as error:
-        raise DefinitionError(
-            f"{_culprit(task)} can't be sent to another process ({type(error).__name__}: {error}). Make such "
-            "objects in a function that the objective calls (functools.cache keeps one for each worker), "
-            "or move the objective to a module that the workers can import"
-        ) from error
+        raise _refusal(_culprit(task, pickler.functions), f"{type(error).__name__}: {error}") from error
+    for recipe in pickler.recipes:
+        if elsewhere := recipe.uses - pickler.lines:
+            raise _refusal(
+                repr(recipe.name), f"it is a client, which line {min(elsewhere)[1]} may have changed"
+            )
 
 
-def _culprit(task: Task) -> str:
-    suspects: dict[str, Any] = {"a value in the space": task.space, "an example": task.examples}
-    if isinstance(function := task.function, types.FunctionType):
-        code = function.__code__
-        used = {name: function.__globals__[name] for name in code.co_names if name in function.__globals__}
-        used |= zip(code.co_freevars, function.__closure__ or (), strict=True)
-        suspects |= {f"{name!r}, which the objective uses,": value for name, value in used.items()}
-    for description, value in suspects.items():
-        try:
-            _dry_pickler().dump_whole(value)
-        except Exception:
-            return description
-    return "the objective"
+def _refusal(culprit: str, reason: str) -> DefinitionError:
+    return DefinitionError(
+        f"{culprit} can't be sent to another process ({reason}). Make such objects in a function that the "
+        "objective calls (functools.cache keeps one for each worker), or move them and the objective to a "
+        "module that the workers can import"
+    )
+
+
+def _culprit(task: Task, functions: list[types.FunctionType]) -> str:
+    """``functions`` are those that pickling reached. The last is the nearest to what stopped it."""
+    suspects: list[tuple[str, Any]] = []
+    for function in reversed(functions):
+        user = "the objective" if function is task.function else f"{function.__qualname__}()"
+        suspects += [(f"{name!r}, which {user} uses,", value) for name, value in _used_by(function).items()]
+    if isinstance(task.function, functools.partial):
+        suspects += [
+            (f"the objective's argument {n!r}", value) for n, value in task.function.keywords.items()
+        ]
+    suspects += [("a value in the space", task.space), ("an example", task.examples)]
+    return next(
+        (
+            told
+            for told, value in suspects
+            if not isinstance(value, types.FunctionType) and not _can_send(value)
+        ),
+        "the objective",
+    )
+
+
+def _used_by(function: types.FunctionType) -> dict[str, Any]:
+    codes, names = _codes(function.__code__), function.__globals__
+    used = {name: names[name] for code in codes for name in code.co_names if name in names}
+    for name, cell in zip(codes[0].co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it is not assigned yet
+            used[name] = cell.cell_contents
+    return used
+
+
+def _can_send(value: Any, remake_clients: bool = True) -> bool:
+    try:
+        _dry_pickler(remake_clients).dump_whole(value)
+    except Exception:
+        return False
+    return True

@@ -19,7 +19,10 @@ def _gpus(given: Iterable[int | str] | None) -> tuple[int | str, ...] | None:
         return None
     gpus = () if isinstance(given, str | bytes) or not isinstance(given, Iterable) else tuple(given)
     if not gpus:
-        raise DefinitionError(f"gpus must list at least one GPU, as in [0, 1], not {brief(given)}")
+        raise DefinitionError(
+            f"gpus must list at least one GPU, as in [0, 1], not {brief(given)}; "
+            "the number of workers is the Sweep's concurrency"
+        )
     return tuple(map(_gpu, gpus))
 
 
@@ -30,7 +33,7 @@ def _gpu(gpu: Any) -> int | str:
     return whole_number("a GPU that is not a UUID", number, minimum=0)
 
 
-@frozen(kw_only=True)
+@frozen
 class Processes(Executor):
     """Runs the objective in ``concurrency`` worker processes, which are reused from call to call.
 

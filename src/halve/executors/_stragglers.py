@@ -23,7 +23,12 @@ def grace_after(timeout: float) -> float:
 def tidy_after(thread: Thread, call: Call) -> None:
     """Have an abandoned thread delete what it saves, which may be long after the run has ended."""
     if call.trial is not None:
-        thread.submit(shutil.rmtree, call.trial.unmade_save_dir, True)
+        thread.submit(discard_saved, call)
+
+
+def discard_saved(call: Call) -> None:
+    if call.trial is not None:
+        shutil.rmtree(call.trial.unmade_save_dir, ignore_errors=True)
 
 
 def warn_of_straggler() -> None:

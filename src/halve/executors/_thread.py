@@ -4,6 +4,7 @@ import contextlib
 import contextvars
 import math
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -15,6 +16,14 @@ import anyio.lowlevel
 T = TypeVar("T")
 
 _GLANCE = 0.001  # seconds for which the loop may be blocked at a time
+
+
+def context_without_loop() -> contextvars.Context:
+    """A copy of the context variables, for code that is off the loop and may start one of its own."""
+    context = contextvars.copy_context()
+    if (sniffio := sys.modules.get("sniffio")) is not None:
+        context.run(sniffio.current_async_library_cvar.set, None)
+    return context
 
 
 class Errand(Generic[T]):
@@ -80,7 +89,7 @@ class Thread:
 
     def submit(self, function: Callable[..., T], *args: Any) -> Errand[T]:
         """Queue a call, which sees the caller's context variables."""
-        context = contextvars.copy_context()
+        context = context_without_loop()
         errand = Errand(lambda: context.run(function, *args))
         self._errands.put(errand)
         if self._thread.ident is None:
