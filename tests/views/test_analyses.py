@@ -154,3 +154,27 @@ def test_failures_are_grouped_by_cause_whatever_their_particulars():
         ("ValueError: the server is full", 3),
         ("RuntimeError: bad shape", 1),
     ]
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_a_task_groups_failure_is_named_by_the_error_inside(depth):
+    def objective(config, trial):
+        try:
+            raise ValueError("out of memory\nsee the manual")
+        except ValueError as caught:
+            error = caught
+        for _ in range(depth):
+            error = ExceptionGroup("unhandled errors in a TaskGroup", [error])
+        if trial.id:
+            return 1.0
+        raise error
+
+    groups = report.failures(sweep(objective, SPACE, halve.Plan.flat(2)).run_sync())
+    assert [group.cause for group in groups] == ["ValueError: out of memory"]
+
+
+def test_values_that_differ_only_in_their_last_digits_are_drawn_apart():
+    space = {"seed": halve.Int(10**12, 10**12 + 50)}
+    result = sweep(lambda config: 1 + config["seed"] % 100 / 1e12, space, halve.Plan.flat(9)).run_sync()
+    dots = report.figures(result)["parameter/seed"].data[0]
+    assert list(zip(dots.x, dots.y, strict=True)) == [(e.config["seed"], e.score) for e in result.evaluations]

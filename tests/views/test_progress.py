@@ -159,6 +159,21 @@ print('the end')
     assert after.count("Finished in") == 2 and "7 evaluations" not in after
 
 
+def test_a_sweep_inside_a_worker_process_is_quiet(screen, tmp_path):
+    (tmp_path / "tune.py").write_text("""
+import halve
+def make(objective, n, **options):
+    space, sampler = {'x': halve.Float(0, 1)}, halve.samplers.Random()
+    return halve.Sweep(objective, space, halve.Plan.flat(n), direction='maximize', sampler=sampler, **options)
+outer = lambda config: make(lambda config: 1.0, 7).run_sync().best.score
+make(outer, 1, executor=halve.executors.Processes()).run_sync()
+print('the end')
+""")
+    screen.type(HALVE[0], "tune.py")
+    after = screen.wait_for("the end")
+    assert after.count("Finished in") == 1 and "7 evaluations" not in after
+
+
 def test_a_notebook_gets_one_output_that_is_updated(tmp_path, monkeypatch):
     manager = pytest.importorskip("jupyter_client").KernelManager(transport="ipc", ip="kernel")
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))

@@ -184,3 +184,15 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert all(name in done.stdout for name in ("plan", "run", "status", "export", "report"))
     assert "cyclopts" in imported and not imported & {"numpy", "scipy", "anyio", "structlog", "plotly"}
+
+
+def test_keys_among_the_options_are_not_shown(tmp_path):
+    after = """
+import attrs
+providers = [{'key': 'sk-' + 'a1B2' * 8 + end} for end in 'xy']
+sweep = attrs.evolve(sweep, space=sweep.space | {'provider': providers})
+halve.report.write(sweep.run_sync(), HERE / 'report.html')
+"""
+    done = command("run", script(tmp_path, "return 1 / (config['x'] < 0.6)", after=after))
+    assert "Leaderboard" in done.stdout and "ZeroDivisionError" in done.stderr
+    assert "sk-a1B2" not in done.stdout + done.stderr + (tmp_path / "report.html").read_text()

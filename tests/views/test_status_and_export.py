@@ -1,4 +1,7 @@
+import contextlib
 import csv
+import gc
+import io
 import os
 import subprocess
 import sys
@@ -19,6 +22,7 @@ from support.views import (
 )
 
 import halve
+from halve._cli import main
 from halve._values.text import cells
 
 GATED = """
@@ -32,6 +36,21 @@ return config['x']
 def awkward(tmp_path_factory):
     path = tmp_path_factory.mktemp("awkward") / "sweep.jsonl"
     return path, awkward_result(path)
+
+
+def here(*arguments):
+    """``command``, without the wait for a new process."""
+    out, err, thresholds = io.StringIO(), io.StringIO(), gc.get_threshold()
+    try:
+        with (
+            contextlib.redirect_stdout(out),
+            contextlib.redirect_stderr(err),
+            pytest.raises(SystemExit) as end,
+        ):
+            main(list(map(str, arguments)))
+    finally:
+        gc.set_threshold(*thresholds)
+    return subprocess.CompletedProcess(arguments, end.value.code, out.getvalue(), err.getvalue())
 
 
 def start_gated(folder, checkpoint):
@@ -93,14 +112,14 @@ def test_status_over_examples_shows_the_error_and_the_comparison(checkpoint):
     result = sweep(
         objective, {"k": [1, 2, 3]}, halve.Plan.of([(3, 5), (2, 20)]), checkpoint=checkpoint
     ).run_sync()
-    shown = " ".join(command("status", checkpoint).stdout.split())
+    shown = " ".join(here("status", checkpoint).stdout.split())
     assert f"± {result.best.stderr:.2g}" in shown and str(result.compare()) in shown
-    assert strict_json(command("status", checkpoint, "--json").stdout)["comparison"]["n"] == 20
+    assert strict_json(here("status", checkpoint, "--json").stdout)["comparison"]["n"] == 20
 
 
 def test_csv_has_exact_numbers_and_no_live_formula_or_escape(awkward, tmp_path):
     path, result = awkward
-    assert command("export", path, "--output", tmp_path / "new" / "out.csv").returncode == 0
+    assert here("export", path, "--output", tmp_path / "new" / "out.csv").returncode == 0
     with open(tmp_path / "new" / "out.csv", encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     assert [float(row["score"]) if row["score"] else None for row in rows] == [
@@ -112,7 +131,7 @@ def test_csv_has_exact_numbers_and_no_live_formula_or_escape(awkward, tmp_path):
 
 def test_json_is_strict_and_keeps_text_exactly(awkward, tmp_path):
     path, result = awkward
-    command("export", path, "-o", tmp_path / "out.json")
+    here("export", path, "-o", tmp_path / "out.json")
     rows = strict_json((tmp_path / "out.json").read_text())
     assert [(row["config"], row["score"]) for row in rows] == [
         (e.config, e.score) for e in result.evaluations
@@ -124,24 +143,24 @@ def test_json_is_strict_and_keeps_text_exactly(awkward, tmp_path):
 def test_no_checkpoint_is_overwritten_even_through_a_link(awkward, tmp_path, action, name):
     (tmp_path / "precious").write_bytes(before := awkward[0].read_bytes())
     (tmp_path / name).symlink_to(tmp_path / "precious")
-    done = command(action, awkward[0], "-o", tmp_path / name)
+    done = here(action, awkward[0], "-o", tmp_path / name)
     assert done.returncode == 1 and "never overwritten" in done.stderr
     assert (tmp_path / name).read_bytes() == before and len(list(tmp_path.iterdir())) == 2
 
 
 def test_an_hpbandster_folder_is_read_and_never_overwritten(tmp_path):
     log = hpbandster_log(tmp_path / "log")
-    assert "trial 0 at budget 4.5" in command("status", log).stdout
-    assert command("export", log, "-o", log / "results.json").returncode == 1
-    command("export", log, "-o", tmp_path / "out.csv")
+    assert "trial 0 at budget 4.5" in here("status", log).stdout
+    assert here("export", log, "-o", log / "results.json").returncode == 1
+    here("export", log, "-o", tmp_path / "out.csv")
     assert len(list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines(True)))) == 8
     assert command("report", log, cwd=tmp_path).stdout == "Wrote log.html\n"
 
 
 def test_a_sweep_with_no_results_has_a_status_and_exports(tmp_path, checkpoint):
     command("run", script(tmp_path, options="limits=halve.Limits(max_time=0)"), "-c", checkpoint)
-    assert "stopped (max_time)\n0 of 13 evaluations" in command("status", checkpoint).stdout
-    command("export", checkpoint, "-o", tmp_path / "out.json")
+    assert "stopped (max_time)\n0 of 13 evaluations" in here("status", checkpoint).stdout
+    here("export", checkpoint, "-o", tmp_path / "out.json")
     assert strict_json((tmp_path / "out.json").read_text()) == []
 
 
@@ -158,5 +177,15 @@ def test_too_many_columns_for_a_csv_leave_the_old_file_as_it_was(tmp_path, check
     metrics = dict.fromkeys(["score", *map(str, range(1001))], 1.0)
     sweep(lambda config: metrics, {"x": [1]}, halve.Plan.flat(1), checkpoint=checkpoint).run_sync()
     (tmp_path / "out.csv").write_text("old")
-    assert "export to .json" in command("export", checkpoint, "-o", tmp_path / "out.csv").stderr
+    assert "export to .json" in here("export", checkpoint, "-o", tmp_path / "out.csv").stderr
     assert (tmp_path / "out.csv").read_text() == "old" and not list(tmp_path.glob("*.tmp"))
+
+
+def test_a_private_output_stays_private(awkward, tmp_path):
+    (output := tmp_path / "out.json").touch(0o600)
+    assert here("export", awkward[0], "-o", output).returncode == 0
+    assert output.stat().st_size and output.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_output_inside_a_file_is_refused_with_the_reason(awkward):
+    assert here("export", awkward[0], "-o", awkward[0] / "out.csv").stderr.endswith(": Not a directory\n")

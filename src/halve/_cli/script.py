@@ -116,7 +116,8 @@ class Script:
         found: Sweep | None = running or next((names[name] for name in sweeps.values()), None)
         if found is None:
             raise HalveError(
-                f"{self._path} has no Sweep; assign one at the top level: sweep = halve.Sweep(...)"
+                f"{self._path} has no Sweep; write sweep = halve.Sweep(...) at the top level, "
+                'outside any function or if __name__ == "__main__": block'
             )
         return found
 

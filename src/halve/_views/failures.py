@@ -9,6 +9,9 @@ from .._values.result import Result
 
 _FRAME = re.compile(r'  File ".*\n(?:  .*\n)*')
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|[0-9a-f-]{16,}|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
+_MEMBER = re.compile(r"^ +(?:\+-)?\+-{16} \d+ -{16}\n", re.MULTILINE)
+_MARGIN = re.compile(r"^ +\| ?", re.MULTILINE)
+_GROUP_END = "+" + "-" * 36
 _MOST_MESSAGES = 5
 
 
@@ -47,11 +50,17 @@ def failures(result: Result) -> list[FailureGroup]:
 
 def cause(error: str) -> str:
     """The line of a traceback that names the exception."""
+    error = _ungrouped(error)
     if frame := _last_frame(error):
         error = error[frame.end() :]
-    elif "Exception Group Traceback" in error:
-        error = error.rstrip("-+ \n").rpartition("\n")[2].lstrip(" |")
     return error.strip().partition("\n")[0]
+
+
+def _ungrouped(error: str) -> str:
+    """If the traceback ends in an exception group, that of its last member."""
+    if not error.rstrip().endswith(_GROUP_END) or not (starts := list(_MEMBER.finditer(error))):
+        return error
+    return _MARGIN.sub("", error[starts[-1].end() :])
 
 
 def _last_frame(error: str) -> re.Match[str] | None:
@@ -59,6 +68,6 @@ def _last_frame(error: str) -> re.Match[str] | None:
 
 
 def _kind(error: str) -> _Kind:
-    frame, line = _last_frame(error), cause(error)[:300]
+    frame, line = _last_frame(_ungrouped(error)), cause(error)[:300]
     exception, _, message = line.partition(":") if frame else ("", "", line)
     return _Kind(exception, frame[0].partition("\n")[0] if frame else "", _PARTICULARS.sub("#", message))

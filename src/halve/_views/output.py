@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +18,12 @@ def replacing(output: str | os.PathLike[str]) -> Iterator[TextIO]:
     draft = path.with_name(f".halve-{secrets.token_hex(4)}.tmp")
     try:
         _check(path, output)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if not path.parent.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)  # a private file stays private
                 yield file
             draft.replace(path)
         finally:

@@ -62,7 +62,10 @@ def titled(text: str, **more: Any) -> Spec:
 
 def compact(values: Array) -> list[float | None]:
     """Short in JSON, with None for a gap in a line."""
-    return [None if value != value else float(f"{value:.8g}") for value in values.tolist()]
+    known = values[~np.isnan(values)]
+    # Rounding would move values that differ only in their last digits off an axis that is fitted to them.
+    digits = 8 if len(known) and np.ptp(known) > 1e-3 * np.abs(known).max() else 17
+    return [None if value != value else float(f"{value:.{digits}g}") for value in values.tolist()]
 
 
 def budget_styles(frame: Frame) -> list[tuple[float, str, Spec]]:
