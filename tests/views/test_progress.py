@@ -4,6 +4,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import time
 
 import anyio
@@ -51,6 +52,18 @@ async def test_a_limit_says_why_it_stopped_and_a_resume_what_it_took_over(checkp
     assert why.startswith("Stopped at max_cost") and how.startswith("Raise max_cost and run it again")
     await sweep(plain, SPACE, PLAN, **options).run()
     assert f"took over {len(stopped.evaluations)} of 13 evaluations." in capsys.readouterr().err
+
+
+def test_an_abort_with_no_checkpoint_says_where_the_best_state_is(tmp_path, monkeypatch, capsys):
+    def objective(config, trial):
+        (trial.save_dir / "model").touch()
+        return "no score" if trial.id else 1.0
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(halve.SweepAborted):
+        sweep(objective, SPACE, halve.Plan.flat(2), progress=True).run_sync()
+    (model,) = tmp_path.glob("*/*/model")
+    assert f"Its saved state is in {model.parent}\n" in capsys.readouterr().err
 
 
 async def test_a_key_in_the_space_is_not_shown(capsys):

@@ -85,6 +85,8 @@ def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
     lines = [f"{head} {span(elapsed)}: {size_text(result)}."]
     if result.best is not None:
         lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best)}")
+    if checkpoint is None and result.stop_reason is not None and (folder := result.best_dir) is not None:
+        lines.insert(1, f"Its saved state is in {_short(folder)}")  # the caller may get no result to tell it
     if result.stop_reason not in (None, StopReason.ABORTED):  # that one follows the error
         lines.append(how_to_resume(result.stop_reason, checkpoint))
     return "\n" * (result.stop_reason is StopReason.INTERRUPTED) + "\n".join(lines)  # past the echoed ^C
