@@ -14,6 +14,7 @@ from sklearn import clone, config_context, get_config
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris, make_regression
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import FitFailedWarning, UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
@@ -124,11 +125,9 @@ def test_metadata_routing(n_jobs):
 
 
 def test_results_do_not_depend_on_n_jobs():
-    X, y = make_regression(800, 20, noise=30, random_state=0)
-    one, two = (
-        HyperbandSearchCV(Ridge(), {"alpha": (0.1, 1e3, "log")}, n_brackets=2, n_jobs=n).fit(X, y)
-        for n in (1, 2)
-    )
+    X, y = make_regression(800, 5, noise=30, random_state=0)
+    forest, space = RandomForestRegressor(9, max_depth=3, random_state=0), {"max_features": (0.1, 1.0)}
+    one, two = (HyperbandSearchCV(forest, space, resource="n_estimators", n_jobs=n).fit(X, y) for n in (1, 2))
     assert one.cv_results_["params"] == two.cv_results_["params"]
     np.testing.assert_array_equal(one.cv_results_["mean_test_score"], two.cv_results_["mean_test_score"])
 

@@ -16,7 +16,7 @@ from .._values.errors import DefinitionError
 from .._values.evaluation import Evaluation
 from .._values.space import Point
 from ._continuation import warm_start_switch
-from ._fitting import Fit, Problem
+from ._fitting import Attempt, Fit, Problem
 from ._folds import Folds
 from ._space import SearchSpace
 
@@ -136,9 +136,10 @@ class Evaluator:
             return await anyio.to_thread.run_sync(self._run_on_workers, calls, abandon_on_cancel=True)
         # The loop has nothing else to do, and in this thread the caller's limits on OpenMP threads hold.
         with config_context(**self._config):
-            return [self.problem.attempt(*calls.pop(0)) for _ in range(len(calls))]
+            return [self.problem.attempt(*calls.pop(0)).run() for _ in range(len(calls))]
 
     def _run_on_workers(self, calls: list[tuple[Any, ...]]) -> list[tuple[Fit, Any]]:
         with config_context(**self._config):
-            parallel = Parallel(self.n_jobs, backend=copy.copy(self._backend), batch_size=1)
-            return list(parallel(delayed(self.problem.attempt)(*call) for call in calls))
+            # Rows are sent as they are: joblib's memory maps cost a tenth of a second a call to clear away.
+            parallel = Parallel(self.n_jobs, backend=copy.copy(self._backend), batch_size=1, max_nbytes=None)
+            return list(parallel(delayed(Attempt.run)(self.problem.attempt(*call)) for call in calls))

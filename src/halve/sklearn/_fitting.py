@@ -1,8 +1,9 @@
-"""Fitting and scoring one model on one fold. This is all that a worker process runs."""
+"""Fitting and scoring one model on one fold."""
 
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from attrs import frozen
@@ -32,22 +33,15 @@ class Problem:
     score_params: Mapping[str, Any]
     raises: bool
 
-    def attempt(self, model: Any, train: Rows, test: Rows, keep: bool) -> tuple[Fit, Any]:
-        """The outcome and, with ``keep``, the fitted model."""
+    def attempt(self, model: Any, train: Rows, test: Rows, keep: bool) -> "Attempt":
         columns = train if get_tags(model).input_tags.pairwise else None
         if columns is not None and getattr(self.X, "shape", ()) != (self.n_rows, self.n_rows):
             raise DefinitionError("a precomputed kernel or distance must be a square array or sparse matrix")
-        start, fitted = time.perf_counter(), None
-        try:
-            model.fit(*self._data(train, columns), **self._metadata(self.fit_params, train))
-            fitted = time.perf_counter()
-            scores = self.scorer(model, *self._data(test, columns), **self._metadata(self.score_params, test))
-        except Exception:
-            if self.raises:
-                raise
-            now = time.perf_counter()
-            return Fit({}, (fitted or now) - start, now - (fitted or now), traceback.format_exc()), None
-        return Fit(_named(scores), fitted - start, time.perf_counter() - fitted), model if keep else None
+        fit = partial(model.fit, *self._data(train, columns), **self._metadata(self.fit_params, train))
+        score = partial(
+            self.scorer, model, *self._data(test, columns), **self._metadata(self.score_params, test)
+        )
+        return Attempt(fit, score, model if keep else None, self.raises)
 
     def _data(self, rows: Rows, columns: Rows | None) -> tuple[Any, ...]:
         X = _safe_indexing(self.X, rows)
@@ -60,6 +54,28 @@ class Problem:
             name: _safe_indexing(value, rows) if has_rows(value, self.n_rows) else value
             for name, value in params.items()
         }
+
+
+class Attempt(NamedTuple):
+    """A fit with only the rows that it needs, ready to be sent to a worker."""
+
+    fit: Callable[[], Any]
+    score: Callable[[], Any]
+    kept: Any  # the model, if it is wanted back
+    raises: bool
+
+    def run(self) -> tuple[Fit, Any]:
+        start, fitted = time.perf_counter(), None
+        try:
+            self.fit()
+            fitted = time.perf_counter()
+            scores = self.score()
+        except Exception:
+            if self.raises:
+                raise
+            now = time.perf_counter()
+            return Fit({}, (fitted or now) - start, now - (fitted or now), traceback.format_exc()), None
+        return Fit(_named(scores), fitted - start, time.perf_counter() - fitted), self.kept
 
 
 def count_rows(value: Any) -> int | None:

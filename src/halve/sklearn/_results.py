@@ -16,8 +16,8 @@ from ._evaluator import Evaluator
 from ._fitting import Fit
 
 
-class NoCandidate(HalveError, ValueError):
-    """No candidate got a score at the full resource."""
+class NoCandidate(HalveError, ValueError, TypeError):
+    """No candidate got a score at the full resource. For bad data, scikit-learn expects either built-in."""
 
 
 class Scores:
