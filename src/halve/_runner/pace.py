@@ -86,6 +86,7 @@ class Pace:
     def _collide(self, mark: _Mark, now: float) -> None:
         level, estimate, reached = min(self._run), self._estimate, self.limits(mark.time)[0]
         is_capped = self._is_cap(level)
+        had_slack = self._progress(now) > 1.5 and self._patience > _PATIENT / 3
         is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
         if is_sparse and not is_capped and self._progress(now) < 0.8:
             # Slowing down did not help, so these may be strays.
@@ -95,8 +96,8 @@ class Pace:
         self._former = estimate, self._patience
         self._measure()
         # A limiter that allows no bursts forgets the turns that went unused, so the measure falls short.
-        is_rising = 1.02 * estimate < self._estimate < reached < math.inf
-        self._boost = min(1.2, (reached / self._estimate) ** 0.35) if is_rising else 1.0
+        is_short = (had_slack or 1.02 * estimate < self._estimate) and self._estimate < reached < math.inf
+        self._boost = min(1.2, (reached / self._estimate) ** 0.35) if is_short else 1.0
         self._measure()
         self._collided, self._pressure, self._run = now, 0.0, []
         self.paused_until = now if is_capped else mark.time + min(_LONGEST_PAUSE, 1.5 / self._estimate)
@@ -117,7 +118,9 @@ class Pace:
             before, burst = marks[-3].accepted, marks[-2].accepted
             if 10 * (mark.accepted - burst) < burst - before:
                 marks.pop()  # the few that got through between the last two collisions ended one burst
-        marks[-1], self._boost = mark, 1.0
+        marks[-1] = mark
+        if now - self._collided > 0.1 * (now - marks[-2].time):  # the pace was too fast, not too slow
+            self._boost = 1.0
         self._measure()
         if self._window == math.inf:
             # Pausing too long wastes a share of the cycle, and too briefly a share of its attempts.
