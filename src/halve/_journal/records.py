@@ -51,8 +51,8 @@ class ResultLine(_Line, Generic[P], tag="result"):
     stderr: float | None = None
     state: tuple[Folder, Count] | None = None
     cached: bool = False
-    paid: Money = 0.0
-    held: Money = 0.0
+    paid: Money = 0
+    held: Money = 0
 
 
 class CallLine(_Line, Generic[P], tag="call"):
@@ -60,14 +60,14 @@ class CallLine(_Line, Generic[P], tag="call"):
     example: Count
     score: float
     metrics: dict[str, Any] | None = None
-    held: Money = 0.0
+    held: Money = 0
 
 
 class SpendLine(_Line, tag="spend"):
     """Money outside any result. A later line's ``held`` takes back what was counted for a call in flight."""
 
-    paid: Money = 0.0
-    held: Money = 0.0
+    paid: Money = 0
+    held: Money = 0
 
 
 class StopLine(_Line, tag="stop"):

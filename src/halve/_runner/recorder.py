@@ -49,9 +49,10 @@ class Recorder:
         place = job.slot, job.trial_id, job.bracket, job.round, job.budget, job.point
         if self._journal is not None:
             stored = metrics and store_metrics(metrics)
+            money = paid or 0, held or 0  # the encoder leaves out only the default object itself
             self._journal.write(
                 ResultLine(
-                    *place, score, started, finished, after, stored, error, stderr, state, cached, paid, held
+                    *place, score, started, finished, after, stored, error, stderr, state, cached, *money
                 )
             )
         self._confirmations.add(job.slot, after, score is None, cached)
