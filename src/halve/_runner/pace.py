@@ -88,7 +88,7 @@ class Pace:
         is_capped = self._is_cap(level)
         had_slack = self._progress(now) > 1.5 and self._patience > _PATIENT / 3
         is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
-        if is_sparse and not is_capped and self._progress(now) < 0.8:
+        if is_sparse and not is_capped and self._boost == 1 and self._progress(now) < 0.8:
             # Slowing down did not help, so these may be strays.
             self._tolerance = min(0.6, 1.6 * self._tolerance)
         self._window, self._level = level if is_capped else math.inf, level
