@@ -1,7 +1,7 @@
 """The calls needed to pick a prompt within one point of the best, from the pool in pool.py.
 
-Each method has a grid of settings, and is shown at its cheapest one that succeeds in 95% of the seeds.
-halve's recommended plan was chosen on other seeds (10,000 to 10,999). Takes about ten minutes.
+Each tuned method has a grid of settings, and is shown at its cheapest one that succeeds in 95% of the seeds.
+halve's recommended plan was chosen on other seeds (10,000 to 10,999). Takes about five minutes.
 """
 
 import argparse
