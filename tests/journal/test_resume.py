@@ -78,7 +78,7 @@ def test_appended_brackets_leave_the_earlier_trials_alone(checkpoint, sampler):
     assert (longer.evaluations[:8], len(calls), longer.finished) == (first.evaluations, 16, True)
     assert halve.load(checkpoint) == longer
     checkpoint.write_bytes(b"".join(checkpoint.read_bytes().splitlines(keepends=True)[:-9]))
-    assert sweep(checkpoint, plan=PLAN * 3, sampler=sampler).run_sync() == longer
+    assert sweep(checkpoint, counting([]), plan=PLAN * 3, sampler=sampler).run_sync() == longer
 
 
 def test_raising_the_total_budget_appends_to_the_recorded_brackets(checkpoint):

@@ -21,7 +21,10 @@ def zipped(folder: Path) -> bytes:
 def unzip(data: bytes, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        archive.extractall(folder)
+        for member in archive.infolist():
+            path = archive.extract(member, folder)
+            if executable := member.external_attr >> 16 & 0o111:  # zipfile stores modes, but restores none
+                os.chmod(path, os.stat(path).st_mode | executable)
 
 
 def _raise(error: OSError) -> NoReturn:
