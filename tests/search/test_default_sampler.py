@@ -104,6 +104,13 @@ def test_the_two_directions_mirror_each_other():
     assert points(lowest) == points(highest)
 
 
+def test_a_long_run_follows_a_curved_valley():
+    def valley(config, _):
+        return (1 - config["x"]) ** 2 + 100 * (config["y"] - config["x"] ** 2) ** 2
+
+    assert median_best({"x": Float(-2, 2), "y": Float(-1, 3)}, Plan.flat(500), valley) < 0.005
+
+
 def test_a_long_run_keeps_refining():
     assert run(BOX, Plan.flat(400), bowl).best.score < 1e-7
 

@@ -76,7 +76,8 @@ class LocalSearch:
         best = model.at_sites.max()
         parents, found = area.near.rows[first(model.at_sites, 4)], []
         for reach in (1.0, 0.4, 0.15):
-            rows = neighbours(encoding, rng, parents, 100, area.spread * reach)
+            rows = neighbours(encoding, rng, parents, 66, area.spread * reach)
+            rows = np.concatenate([rows, area.strides(rng, parents, 34, reach)])
             mean, deviation, _ = model.forecast(area.zoomed(rows))
             found.append(rows[first(log_improvement(mean - best, deviation), 20)])
             parents = np.concatenate([found[-1][:2], rows[first(mean, 2)]])
@@ -102,6 +103,13 @@ class _Neighbourhood:
         self.spread = np.where(encoding.ordered, np.maximum(spread, least), 0.3)
         self._encoding, self._origin = encoding, features[centre]
         self._zoom = 0.3 / self.spread[encoding.axis_of_feature]  # 0.3 is the spread of a uniform draw
+
+    def strides(self, rng: np.random.Generator, parents: Array, count: int, reach: float) -> Array:
+        """Rows moved along the differences between good ones, which follow a valley that no axis does."""
+        good = self.near.rows[first(self.near.merits, max(2, len(self.near.merits) // 2))]
+        one, other = good[rng.integers(len(good), size=(2, count))]
+        steps = np.nan_to_num(one - other) * self._encoding.ordered * (reach * 8 ** rng.random((count, 1)))
+        return self._encoding.settle(np.nan_to_num(parents[np.arange(count) % len(parents)]) + steps)
 
     def zoomed(self, rows: Array) -> Array:
         return (self._encoding.features(rows) - self._origin) * self._zoom  # type: ignore[no-any-return]
