@@ -1,4 +1,4 @@
-"""HyperbandSearchCV against scikit-learn's random and halving searches. About 10 CPU-minutes.
+"""HyperbandSearchCV against scikit-learn's random and halving searches. About 6 CPU-minutes.
 
 The protocol:
 
