@@ -6,7 +6,10 @@ import sys
 from collections import Counter
 
 import anyio
+import numpy
 import pandas
+import polars
+import pyarrow
 import pytest
 import scipy.stats
 from support.api_server import true_score
@@ -50,6 +53,20 @@ def test_retries_run_out(anyio_backend, error, concurrency):
     assert 4.99 < run_virtual(anyio_backend, main) < 11
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_long_call_is_retried_long_after_another_was(anyio_backend, status):
+    faults_after = {0: 0, 1: 1000}
+
+    async def score_one(config, example):
+        if config["prompt"] in faults_after:
+            await anyio.sleep(faults_after.pop(config["prompt"]))
+            raise Refusal(status)
+        await anyio.sleep(3600)
+        return 1
+
+    assert run_virtual(anyio_backend, sweep(score_one, Plan.flat(2), prompts=2).run).finished
+
+
 def test_retry_waits_as_long_as_it_is_told(anyio_backend):
     times = []
 
@@ -82,6 +99,37 @@ def test_spend_ends_within_one_call_of_the_cap(anyio_backend, checkpoint, concur
         assert result.stop_reason == "max_cost"
         assert cap - 0.1 < math.fsum(bill) <= cap + 1e-9
         assert halve.load(checkpoint).cost == result.cost == pytest.approx(math.fsum(bill))
+
+
+@pytest.mark.parametrize("cap", [5, 35, 45])
+@pytest.mark.parametrize("prices", [(0.001, 0.1, 0.001, 0.1), (0.1, 0.001, 0.001, 0.1), (0, 0, 0.1, 0.1)])
+def test_the_cap_holds_when_configs_differ_in_price(anyio_backend, prices, cap):
+    bill, rng = [], random.Random(0)
+
+    async def score_one(config, example):
+        bill.append(price := prices[config["prompt"]])
+        await anyio.sleep(rng.random())
+        return {"score": 1, "cost": price}
+
+    run = sweep(score_one, Plan.flat(4, budget=300), prompts=4, concurrency=200, max_cost=cap).run
+    assert run_virtual(anyio_backend, run).cost == pytest.approx(math.fsum(bill))
+    assert math.fsum(bill) == pytest.approx(cap, abs=0.1001)
+
+
+@pytest.mark.parametrize("first_call", ["succeeds", "fails"])
+def test_waiting_for_a_price_changes_no_history(anyio_backend, first_call):
+    async def score_one(config, example):
+        await anyio.sleep(1)
+        if first_call == "fails" and config["prompt"] == 1:
+            raise ValueError
+        return await faultless(config, example)
+
+    capped, free = (
+        run_virtual(anyio_backend, sweep(score_one, Plan.hyperband(27), concurrency=50, max_cost=cap).run)
+        for cap in (10_000, None)
+    )
+    assert capped.finished
+    assert capped.evaluations == free.evaluations
 
 
 def test_a_cap_needs_a_cost():
@@ -155,10 +203,38 @@ def test_huge_scores_have_a_mean():
     assert sweep(lambda config, example: 1e308, Plan.flat(1, budget=4)).run_sync().best.score == 1e308
 
 
-@pytest.mark.parametrize("examples", [[], "text", {"a": 1}, {1, 2}, iter([1]), None])
+@pytest.mark.parametrize(
+    "examples",
+    [
+        [],
+        "text",
+        {"a": 1},
+        {1, 2},
+        iter([1]),
+        None,
+        numpy.array(3),
+        pandas.DataFrame([[1, 2]], columns=["a", "a"]),
+    ],
+)
 def test_examples_must_be_a_sequence(examples):
     with pytest.raises(halve.DefinitionError, match="examples"):
         halve.over_examples(faultless, examples)
+
+
+@pytest.mark.parametrize("table", [pandas.DataFrame, polars.DataFrame, pyarrow.table, pyarrow.record_batch])
+def test_a_table_gives_its_rows_as_dicts(table):
+    given = halve.over_examples(faultless, table({"n": [1, 2], "text": ["a", "b"]}))
+    expected = halve.over_examples(faultless, [{"n": 1, "text": "a"}, {"n": 2, "text": "b"}])
+    assert (given.examples, given.fingerprint) == (expected.examples, expected.fingerprint)
+
+
+def test_a_shared_document_counts_by_its_content():
+    def digest(documents):
+        return halve.over_examples(faultless, [{"document": text} for text in documents]).fingerprint
+
+    shared = "x" * 1_000_000
+    assert digest([shared] * 2) == digest([shared, shared[1:] + "x"]) != digest([shared, shared[1:] + "y"])
+    assert digest([shared] * 20_000)  # 20 GB, if each were read
 
 
 def test_changed_examples_are_refused(checkpoint):

@@ -9,7 +9,8 @@ from support.limiters import Refusal
 import halve
 from halve._calls.faults import classify
 from halve._calls.reply import raised, returned
-from halve._calls.secrets import is_credential, redact
+from halve._calls.secrets import redact
+from halve._values.secrets import is_credential
 
 SECRET = "Zq81xWv3Kp0mN7tYb2Lc5Rd9"
 
@@ -57,6 +58,35 @@ def test_failures_of_the_config(error):
 )
 def test_faults_of_the_service(error, expected):
     assert classify(error)[1:4] == expected
+
+
+@pytest.mark.parametrize(("handler", "status"), [("wraps", 503), ("disowns", None), ("has a bug", None)])
+def test_an_outage_is_seen_through_an_error_raised_in_its_handler(handler, status):
+    def objective():
+        try:
+            raise Refusal(503)
+        except Refusal as error:
+            if handler == "wraps":
+                raise RuntimeError(f"the call failed: {error}")  # noqa: B904
+            if handler == "disowns":
+                raise RuntimeError("this config is too much for the service") from None
+            return error.no_such_attribute
+
+    with pytest.raises((RuntimeError, AttributeError)) as caught:
+        objective()
+    assert getattr(raised(caught.value).fault, "status", None) == status
+
+
+def test_a_fallback_that_fails_is_no_outage():
+    def train_locally():
+        raise ValueError("a bad config")
+
+    with pytest.raises(ValueError, match="a bad config") as caught:
+        try:
+            raise ConnectionRefusedError
+        except ConnectionError:
+            train_locally()
+    assert classify(caught.value) is None
 
 
 @pytest.mark.parametrize(
@@ -153,3 +183,23 @@ def test_an_error_loses_the_key_and_lets_go_of_its_locals():
 )
 def test_a_checkpoint_refuses_only_secrets(name, value, expected):
     assert is_credential(name, value) == expected
+
+
+def test_a_key_behind_a_label_stays_out_of_errors(checkpoint):
+    def objective(config):
+        raise ValueError(f"{config['key']} was refused")
+
+    space, plan = {"key": halve.Choice({"main": SECRET})}, halve.Plan.flat(1)
+    with pytest.raises(halve.SweepAborted, match=r"\[redacted\] was refused"):
+        halve.Sweep(objective, space, plan, direction="maximize", checkpoint=checkpoint).run_sync()
+    assert SECRET not in checkpoint.read_text()
+
+
+@pytest.mark.parametrize("options", [[SECRET], [SECRET, SECRET + "x"]])
+def test_reprs_show_no_key(options):
+    space, plan = {"api_key": options, "x": [1, 2]}, halve.Plan.flat(2)
+    result = halve.Sweep(lambda config: 1, space, plan, direction="maximize").run_sync()
+    shown = f"{result!r} {result._repr_html_()} {result.evaluations!r}"
+    assert "x=" in shown
+    assert SECRET[:8] not in shown
+    assert result.best.config["api_key"] in options

@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
+import requests
 from support.api_server import CLIENTS, KEY, Api, scorer
 from support.history import history
 from support.limiters import Bucket
@@ -111,6 +112,29 @@ def test_urllib():
         api.script = [(429, {"Retry-After": "3"}, "e"), "drop", "hang"]
         assert [fault()[1:4] for _ in range(3)] == [(True, 429, 3), (True, None, None), (True, None, None)]
     assert fault().retry
+
+
+def test_requests():
+    def fault():
+        body = {"messages": [{"content": "[0, 0]"}]}
+        with pytest.raises(requests.RequestException) as caught:
+            session.post(f"{api.url}/?key={KEY}", json=body, timeout=0.5).raise_for_status()
+        found = classify(caught.value)
+        assert KEY not in repr(found)
+        return found and found[1:]
+
+    with requests.Session() as session:
+        session.trust_env = False
+        with Api() as api:
+            api.script = [(429, {"Retry-After": "3"}, "e"), (401, {}, "e"), (400, {}, "e"), "drop", "hang"]
+            assert [fault() for _ in range(5)] == [
+                (True, 429, 3, False),
+                (False, 401, None, False),
+                None,
+                (True, None, None, False),
+                (True, None, None, True),
+            ]
+        assert fault() == (True, None, None, False)
 
 
 @pytest.mark.parametrize("cap", [1000, 50])

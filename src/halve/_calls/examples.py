@@ -63,12 +63,17 @@ def _is_truth(value: Any) -> bool:
 def _rows(examples: Any) -> list[Any]:
     kind = type(examples)
     if hasattr(kind, "iloc") and hasattr(kind, "columns"):
+        if not examples.columns.is_unique:
+            raise DefinitionError(
+                "the examples' columns must have different names, as each row becomes a dict"
+            )
         examples = examples.to_dict("records")
     elif hasattr(kind, "to_dicts"):  # polars
         examples = examples.to_dicts()
     elif hasattr(kind, "to_pylist"):  # Arrow
         examples = examples.to_pylist()
     is_sequence = hasattr(examples, "__len__") and hasattr(examples, "__getitem__")
+    is_sequence &= getattr(examples, "shape", None) != ()  # an array of no dimensions
     if not is_sequence or isinstance(examples, str | bytes | Mapping):
         raise DefinitionError(
             f"examples must be a sequence, such as a list, or a DataFrame; not a {kind.__name__}"

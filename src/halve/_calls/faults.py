@@ -1,11 +1,12 @@
 """Tells a fault of the service from a failure of the config, without importing any HTTP client.
 
-An explicit cause (``raise ... from``) is followed. An error that merely arose while another was being
-handled is not: it is a bug in the handler, and repeating the call would not mend it.
+An error is traced to the one that it wraps: its explicit cause, or the one in whose ``except`` block it was
+raised on purpose. One that merely arose there is a bug in the handler, which no retry would mend.
 """
 
 import errno
 import math
+import opcode
 import time
 import traceback
 from datetime import UTC, timedelta
@@ -65,7 +66,7 @@ def _find(error: Any, links: int) -> Fault | None:
     if not isinstance(error, BaseException) or not links:
         return None
     if isinstance(error, Retry):
-        cause = _find(error.__cause__, links - 1) or Fault("", True)
+        cause = _find(_wrapped(error), links - 1) or Fault("", True)
         after = _seconds(attribute(error, "after"))
         return cause._replace(
             reason=_text(error), retry=True, retry_after=cause.retry_after if after is None else after
@@ -77,7 +78,17 @@ def _find(error: Any, links: int) -> Fault | None:
     if _is_lost_connection(error):
         return _of_connection(error)
     is_from_urllib = type(error).__module__ == "urllib.error"
-    return _find(attribute(error, "reason") if is_from_urllib else error.__cause__, links - 1)
+    return _find(attribute(error, "reason") if is_from_urllib else _wrapped(error), links - 1)
+
+
+def _wrapped(error: BaseException) -> BaseException | None:
+    handled, last = error.__context__, error.__traceback__
+    if error.__suppress_context__ or handled is None or handled.__traceback__ is None or last is None:
+        return error.__cause__
+    while last.tb_next is not None:
+        last = last.tb_next
+    is_on_purpose = last.tb_frame.f_code.co_code[last.tb_lasti] == opcode.opmap["RAISE_VARARGS"]
+    return handled if is_on_purpose and handled.__traceback__.tb_frame is last.tb_frame else None
 
 
 def _of_group(found: list[Fault | None]) -> Fault | None:

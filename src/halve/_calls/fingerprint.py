@@ -13,7 +13,8 @@ import attrs
 
 from .._values.errors import DefinitionError
 
-_PLAIN = {str, float, bool, type(None)}
+_PLAIN = {float, bool, type(None)}
+_LONG_TEXT = 4096
 _TOLD_BY_TEXT = {"datetime", "decimal", "fractions", "pathlib", "uuid", "zoneinfo"}
 _TOLD_BY_NAME = type, types.FunctionType, types.BuiltinFunctionType, types.MethodType, types.ModuleType
 
@@ -35,7 +36,7 @@ class _Reader:
 
     def read(self, value: Any) -> str:
         kind = type(value)
-        if kind in _PLAIN:
+        if kind in _PLAIN or (kind is str and len(value) < _LONG_TEXT):
             return ascii(value)  # unlike repr, the same for every version of Unicode
         if kind is int:
             return hex(value)
@@ -52,6 +53,8 @@ class _Reader:
 
     def _spell(self, value: Any) -> str:
         read = self.read
+        if type(value) is str:
+            return ascii(value)
         if isinstance(value, list | tuple):
             return f"[{','.join(map(read, value))}]"
         if isinstance(value, dict | Mapping):

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from .._values.errors import DefinitionError
 from .._values.outcome import Outcome, read_returned
+from .._values.secrets import REDACTED, is_named_secret
 from .faults import Fault, classify
-from .secrets import REDACTED, chain, is_named_secret, printable, redact
+from .secrets import chain, printable, redact
 
 _LONGEST_ERROR = 16_000
 _TIMED_OUT = "TimeoutError: the objective timed out after"

@@ -1,102 +1,25 @@
-"""Keeps keys and authorization headers out of everything that is recorded.
-
-A secret is known by its value (it is in the environment, or was used by the call that failed), by its
-shape, or by the name in front of it. Patterns run only on text that holds their clue, and in linear time.
-"""
+"""Keeps the keys that a failed call used out of its error."""
 
 import functools
-import os
 import re
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
-from urllib.parse import quote, unquote
 
 from .._values.errors import HalveError
+from .._values.secrets import is_named_secret, may_be_secret, without_secrets
 
-REDACTED = "[redacted]"
-
-_SHORTEST = 6
-_SURE_NAMES = (
-    r"api[_-]?(?:key|token)|(?:access|auth|bearer|refresh|session|hf)[_-]?token|secret|passw(?:or)?d"
-)
-_SURE_NAMES += r"|(?:access|secret|private|subscription)[_-]?key|authorization"
-_SURE_NAME = re.compile(
-    rf"(?:{_SURE_NAMES}|credentials?|cookie)(?:_?\d+)?$|api_key_(?!env|file|path|name)", re.I
-)
-_LIKELY_NAME = re.compile(
-    r"(?:^|[_-])(?<!cache_)(?<!idempotency.)(?:key|token|auth|pat|sig)(?:_?\d+)?$", re.I
-)
-_RUN = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[A-Za-z0-9]{16,}")
-_TOKEN = r"[\w.~+/=-]"
-_QUOTE = r"""\\{0,3}["']"""
-
-# (clues, pattern). A pattern's first group is kept, and the rest of its match is the secret.
-_SHAPES = (
-    (
-        ("sk-", "sk_", "hf_", "xai-", "pplx-", "nvapi-", "r8_", "ghp_", "_pat_", "aiza", "akia", "eyj"),
-        r"(?<![^\W_])()(?:sk-(?!learn)[\w-]{16,}|(?:g?sk|hf|r8|ghp|github_pat|sk_live|sk_test)_[^\W_]{20}\w*"
-        r"|(?:xai|pplx|nvapi)-[\w-]{32,}|AIza[\w-]{35}|AKIA[A-Z0-9]{16}"
-        r"|(?<![_-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*)",
-    ),
-    (("://",), r"""(://)(?:[^\s/?#@:"']{0,256}+:[^\s/?#"']{1,1024}|[\w-]{16,256})(?=@)"""),
-    (
-        ("?",),
-        rf"(?i)([?&](?:[\w-]{{0,30}}[_-])?(?:{_SURE_NAMES}|key|token|auth|sig|signature)=)[\w.~+/=%-]{{8,}}",
-    ),
-    (("bearer ",), rf"(?i)(\bbearer )(?=[a-z]{{0,20}}+(?:[\d_]|[-.]\w[\w.-]{{10}})|\w{{20}}){_TOKEN}{{8,}}"),
-)
-_NAMED = (
-    (
-        ("authorization",),
-        rf"(?i)(authorization(?:{_QUOTE})?\]? ?[:=,] ?[bf]?(?:{_QUOTE})?(?:bearer|basic|token|key) )"
-        rf"(?![a-z]{{1,12}} [a-z]){_TOKEN}+",
-    ),
-    (("api-key",), rf"(?i)(api-key(?:{_QUOTE}(?:, |\]? ?[:=] ?)b?{_QUOTE}|: ?)){_TOKEN}{{6,}}"),
-    (
-        ("key", "token", "secret", "passw", "authorization"),
-        rf"(?i)((?:{_SURE_NAMES}|api key(?: provided)?)(?:{_QUOTE})? ?[:=] ?b?"
-        rf"""(?:{_QUOTE}(?={_TOKEN}{{8,256}}+[\\"'])|(?=[a-z_-]{{0,40}}+\d|[a-z-]{{20}}))){_TOKEN}{{8,}}""",
-    ),
-)
+_LARGEST_SETTINGS = 64  # entries; a larger dict is data
 
 
 def redact(text: str, error: BaseException | None = None) -> str:
     """``text`` without secrets. The requests and frames attached to ``error`` show what else is secret."""
-    if len(text) < _SHORTEST:
-        return text
-    return _without(text, _ENVIRONMENT.secrets() if error is None else _known_to(error), _SHAPES + _NAMED)
-
-
-def is_credential(name: object, value: object) -> bool:
-    """Whether a named value is plainly a secret, or holds one."""
-    pending, seen = [(name, value)], set()
-    while pending:
-        name, value = pending.pop()
-        if isinstance(value, str):
-            if is_named_secret(name, value) or _without(value, _ENVIRONMENT.secrets(), _SHAPES) != value:
-                return True
-        elif isinstance(value, dict | list | tuple | set | frozenset) and id(value) not in seen:
-            seen.add(id(value))
-            pending += value.items() if isinstance(value, dict) else ((name, part) for part in value)
-    return False
-
-
-def is_named_secret(name: object, value: object) -> bool:
-    """``api_key`` is a secret unless it holds a mere word; ``key`` or ``token`` only if it looks random."""
-    if not isinstance(value, str) or not isinstance(name, str) or not (certainty := _certainty(name)):
-        return False
-    if certainty == "likely":
-        return " " not in value and _looks_random(value)
-    is_word = value.isalpha() and len(value) < 12
-    is_reference = value.startswith(("/", "~", "./", "$", "<")) and not _looks_random(value)
-    is_variable = value.isupper() and value.isidentifier() and _certainty(value)
-    return len(value) >= 8 and value.count(" ") <= 1 and not (is_word or is_reference or is_variable)
+    return without_secrets(text, () if error is None else _known_to(error))
 
 
 def printable(error: BaseException) -> BaseException:
     """The error with the secrets taken out of its messages. If Python would still print one, a stand-in."""
-    clean = functools.partial(_without, known=_known_to(error), rules=_SHAPES + _NAMED)
+    clean = functools.partial(without_secrets, used=_known_to(error))
     for link in chain(error):
         link.args = tuple(clean(part) if type(part) is str else part for part in link.args)
     text = "".join(traceback.format_exception(error))
@@ -124,59 +47,8 @@ def attribute(value: object, *names: str) -> Any:
     return value
 
 
-def _without(text: str, known: Iterable[str], rules: Iterable[tuple[tuple[str, ...], str]]) -> str:
-    for secret in known:
-        text = text.replace(secret, REDACTED)
-    lower = text.lower()
-    for clues, pattern in rules:
-        for clue in clues:
-            if clue in lower:
-                text = re.sub(pattern, rf"\1{REDACTED}", text)
-                break
-    return text
-
-
-@functools.lru_cache(4096)
-def _certainty(name: str) -> str | None:
-    return "sure" if _SURE_NAME.search(name[-60:]) else "likely" if _LIKELY_NAME.search(name[-60:]) else None
-
-
-def _looks_random(value: str) -> bool:
-    return any(not (run.isalpha() or run.isdigit()) for run in _RUN.findall(value[:4096]))
-
-
-def _spellings(secrets: Iterable[str]) -> list[str]:
-    """The longest come first, as one may hold another."""
-    found = set()
-    for secret in secrets:
-        bare = secret.strip().rpartition(" ")[2]  # without a scheme such as "Bearer"
-        found |= {bare, unquote(bare), quote(bare, safe="", errors="replace")}
-    return sorted((s for s in found if len(s) >= _SHORTEST and s not in REDACTED), key=lambda s: (-len(s), s))
-
-
-class _Environment:
-    def __init__(self) -> None:
-        self._cached: tuple[dict[Any, Any], list[str]] = {}, []
-
-    def secrets(self) -> list[str]:
-        # Comparing the undecoded variables is some fifty times quicker than reading them.
-        variables = getattr(os.environ, "_data", os.environ)
-        if variables != self._cached[0]:
-            items = dict(os.environ).items()
-            self._cached = dict(variables), _spellings(v for name, v in items if self._is_secret(name, v))
-        return self._cached[1]
-
-    @staticmethod
-    def _is_secret(name: str, value: str) -> bool:
-        is_long = len(value) >= 16 and _certainty(name) is not None
-        return is_named_secret(name, value) or (is_long and re.fullmatch(r"[\w+=-]+", value) is not None)
-
-
-_ENVIRONMENT = _Environment()
-
-
-def _known_to(error: BaseException) -> list[str]:
-    secrets, modules = list(_ENVIRONMENT.secrets()), {}
+def _known_to(error: BaseException) -> set[str]:
+    secrets, modules = list[str](), {}
     for link in chain(error):
         for path in (("request",), ("response", "request"), ("request_info",)):
             secrets += _of_request(attribute(link, *path))
@@ -186,7 +58,7 @@ def _known_to(error: BaseException) -> list[str]:
             secrets += _of_variables(frame.f_locals)
     for variables in modules.values():
         secrets += _of_variables(variables)
-    return _spellings(secrets)
+    return set(secrets)
 
 
 def _of_request(request: object) -> Iterator[str]:
@@ -196,7 +68,7 @@ def _of_request(request: object) -> Iterator[str]:
     fields = list(items()) if callable(items) else []
     fields += re.findall(r"[?&]([^=&?]++)=([^&#]*)", str(attribute(request, "url")))
     for name, value in fields:
-        if isinstance(value, str) and (_certainty(str(name)) or _looks_random(value)):
+        if isinstance(value, str) and may_be_secret(str(name), value):
             yield value
 
 
@@ -208,5 +80,5 @@ def _of_variables(variables: Mapping[str, Any]) -> Iterator[str]:
         elif name in ("self", "client"):
             keys = attribute(value, "api_key"), attribute(value, "auth_token")
             yield from (key for key in keys if type(key) is str)
-        elif type(value) is dict and str(name).lower().endswith("headers"):
-            yield from (entry for header, entry in list(value.items()) if is_named_secret(header, entry))
+        elif type(value) is dict and len(value) <= _LARGEST_SETTINGS:  # headers, settings, the config
+            yield from (entry for key, entry in list(value.items()) if is_named_secret(key, entry))

@@ -13,7 +13,7 @@ from .._values.tables import Table
 from .._values.text import clip, number, span, wrap
 from .._views.failures import failures
 from .._views.tally import Tally, active_seconds
-from .._views.wording import shown, without_keys
+from .._views.wording import shown
 from .export import evaluation_json
 
 _MOST_CAUSES = 8
@@ -62,7 +62,7 @@ def findings(result: Result, width: int, leaders: int) -> Iterator[Text]:
     else:
         yield from _winner(result, result.best, width)
     if len(board := result.leaderboard(leaders)) > 1:
-        yield from _section(leaders_table(list(map(without_keys, board))), width)
+        yield from _section(leaders_table(board), width)
     groups = failures(result)
     rows = [
         (f"{len(group.evaluations):,}", str(group.evaluations[0].trial_id), group.cause)

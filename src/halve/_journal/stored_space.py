@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from .._calls.secrets import is_credential
 from .._values.checks import brief
 from .._values.errors import SpaceError
 from .._values.literals import NotLiteral, from_json, to_json
 from .._values.nodes import Categorical, Node, Normal, Numeric
+from .._values.secrets import is_credential
 from .._values.space import Space
 from .._values.space_parser import MAX_PARAMETERS
 

@@ -14,6 +14,7 @@ from .._journal.records import CallLine, SpendLine, store_metrics
 from .._journal.writer import Writer
 from .._values.comparison import mean_and_stderr
 from .._values.evaluation import Job
+from .._values.limits import Limits
 from .._values.outcome import Outcome
 from .._values.space import Point
 from ..executors._base import Workers
@@ -34,19 +35,22 @@ class _Progress:
     jobs: list[tuple[int, int, Job]] = Factory(list)  # a heap, by budget and slot
     means: dict[int, tuple[Outcome, float | None]] = Factory(dict)  # with standard errors, by budget
     callers: set[int] = Factory(set)  # the slots of the jobs that have made a call
+    parked: list[Job] = Factory(list)  # waiting to learn the config's price
 
 
 class Averaging:
+    """Under ``max_cost``, a config's first call goes without its others, as it may be a dear one."""
+
     def __init__(
         self,
         recorder: Recorder,
         workers: Workers,
         calls: dict[Point, dict[int, Outcome]],
         journal: Writer | None,
-        timeout: float | None,
+        limits: Limits,
     ) -> None:
         self._recorder, self._workers, self._calls = recorder, workers, calls
-        self._journal, self._timeout = journal, timeout
+        self._journal, self._timeout, self._is_capped = journal, limits.timeout, limits.max_cost is not None
         self._progress: dict[Point, _Progress] = {}
         self._hungry: deque[tuple[Job, _Progress]] = deque()
 
@@ -64,7 +68,9 @@ class Averaging:
             job, progress = self._hungry[0]
             while progress.unstarted in progress.outcomes:
                 progress.unstarted += 1
-            if (example := progress.unstarted) < job.budget and example < progress.failed_at:
+            if self._is_capped and progress.units and not progress.outcomes:
+                progress.parked.append(job)
+            elif (example := progress.unstarted) < job.budget and example < progress.failed_at:
                 progress.unstarted += 1
                 progress.callers.add(job.slot)
                 progress.units[example] = unit = Unit(job, 1, example)
@@ -87,6 +93,8 @@ class Averaging:
             elif paid or held:
                 self._journal.write(SpendLine(paid, held))
         progress.units.pop(unit.example, None)
+        while progress.parked:
+            self._hungry.append((progress.parked.pop(), progress))
         if outcome.score is not None:
             progress.outcomes[unit.example] = outcome
         elif unit.example < progress.failed_at:

@@ -70,8 +70,12 @@ class Caller:
             spending.journal(paid or 0.0, held)
             if paid and spending.is_overcommitted() and fault.retry:
                 stop.drain(StopReason.MAX_COST)
-            if attempt > 1 and fault.status != 429:
-                retried_for += throttle.now() - ticket.time
+            lasted = throttle.now() - ticket.time
+            if attempt == 1 and self._stuck_since is not None:
+                # A long call that was at work all the while shows that the sweep was not stuck.
+                self._stuck_since = min(throttle.now(), self._stuck_since + lasted)
+            elif attempt > 1 and fault.status != 429:
+                retried_for += lasted
             if (delay := self._backoff(unit, reply, fault, attempt, retried_for)) is None:
                 return None
             with stop.waiting():

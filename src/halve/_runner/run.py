@@ -126,7 +126,7 @@ class _Run:
             if task.examples is None:
                 yield Whole(recorder, workers, self._keeper, limits.timeout)
             else:
-                yield Averaging(recorder, workers, self._start.calls, self._start.journal, limits.timeout)
+                yield Averaging(recorder, workers, self._start.calls, self._start.journal, limits)
 
     def _judge(self) -> None:
         """Abort if the workers have stopped, or finished, with nothing but failures to show."""

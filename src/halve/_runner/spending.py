@@ -6,7 +6,7 @@ returns. So calls that a kill cuts off, which were probably billed, still count 
 
 import math
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from .._journal.records import SpendLine
 from .._journal.writer import Writer
@@ -31,6 +31,7 @@ class Spending:
         self._payments = array("d", payments)
         self._spent = self.total()
         self._prices: dict[int, tuple[float, int]] = {}  # size: (sum, count)
+        self._dearest: dict[int, float] = {}  # size: the most that one call has cost
         self._admitted: dict[int, int] = {}  # size: calls
         for size, cost in prices if cap is not None else ():
             if cost is not None:
@@ -51,15 +52,16 @@ class Spending:
         room = self.cap * _ROUNDING - self._spent
         if not any(self._admitted.values()):
             # Alone, a call may go to find out its price, as long as it could fit.
-            fits = self._spent < self.cap and self._price(size, scaled=False) <= room
+            fits = self._spent < self.cap and self._least(size) <= room
         else:
-            fits = self.has_prices and self._committed() + self._price(size) <= room
+            # Prices differ between configs, and those in flight may all be of the dearest.
+            fits = self.has_prices and self._committed(self._most) + self._most(size) <= room
         self._admitted[size] = self._admitted.get(size, 0) + fits
         return fits
 
     def is_overcommitted(self) -> bool:
         """Whether the admitted calls no longer fit, now that an attempt was paid for in vain."""
-        return self.cap is not None and self._spent + self._committed() > self.cap * _ROUNDING
+        return self.cap is not None and self._spent + self._committed(self._price) > self.cap * _ROUNDING
 
     def release(self, size: int) -> None:
         if self.cap is not None:
@@ -96,18 +98,29 @@ class Spending:
         if self._journal is not None and (paid or held):
             self._journal.write(SpendLine(paid, held))
 
-    def _committed(self) -> float:
-        return sum(calls * self._price(size) for size, calls in self._admitted.items() if calls)
+    def _committed(self, price: Callable[[int], float]) -> float:
+        return sum(calls * price(size) for size, calls in self._admitted.items() if calls)
 
     def _learn(self, size: int, cost: float) -> None:
         total, count = self._prices.get(size, (0.0, 0))
         self._prices[size] = total + cost, count + 1
+        self._dearest[size] = max(cost, self._dearest.get(size, 0.0))
 
-    def _price(self, size: int, scaled: bool = True) -> float:
-        if not self._prices:
-            return 0.0
-        known = (
-            size if size in self._prices else min(self._prices, key=lambda other: abs(math.log(other / size)))
-        )
-        total, count = self._prices[known]
-        return total / count * (max(1, size / known) if scaled else min(1, size / known))
+    def _price(self, size: int) -> float:
+        return self._mean(known := self._nearest(size)) * max(1, size / known)
+
+    def _least(self, size: int) -> float:
+        return self._mean(known := self._nearest(size)) * min(1, size / known)
+
+    def _most(self, size: int) -> float:
+        return self._dearest[known := self._nearest(size)] * max(1, size / known)
+
+    def _mean(self, size: int) -> float:
+        total, count = self._prices.get(size, (0.0, 1))
+        return total / count
+
+    def _nearest(self, size: int) -> int:
+        """The size with a price that is most like this one."""
+        if size in self._prices:
+            return size
+        return min(self._prices, key=lambda other: abs(math.log(other / size)), default=size)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from attrs import field, frozen
 
+from .secrets import masked
 from .space import Config, Point, Space
 
 
@@ -43,7 +44,7 @@ class _Slot:
             "round": self.round,
             "budget": self.budget,
         }
-        fields = shown | more | {"config": self.labels}
+        fields = shown | more | {"config": masked(self.labels)}
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in fields.items())})"
 
 

@@ -15,6 +15,7 @@ from .errors import DefinitionError
 from .evaluation import Evaluation
 from .nodes import Numeric
 from .plan import Plan
+from .secrets import is_credential
 from .space import Point, Space
 from .tables import Table
 from .text import counted, number, settings
@@ -195,13 +196,13 @@ def score_text(evaluation: Evaluation) -> str:
 
 
 def config_text(evaluation: Evaluation, width: int = 40) -> str:
-    """The config on one line, without its constants, which are the same in every trial and may be secret."""
+    """The config on one line, without credentials, and without constants, which no trial differs in."""
     config = {
         node.name: value if isinstance(node, Numeric) else node.shown[value]
         for node, value in zip(evaluation.space.nodes, evaluation.point, strict=True)
         if value is not None and (isinstance(node, Numeric) or len(node.values) > 1)
     }
-    return settings(config, width)
+    return settings({name: v for name, v in config.items() if not is_credential(name, v)}, width)
 
 
 def leaders_table(leaders: list[Evaluation]) -> Table:

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._calls.secrets import REDACTED, is_credential
 from .._values.evaluation import Evaluation, Job
+from .._values.secrets import masked
 from ..events import (
     BracketFinished,
     EvaluationFinished,
@@ -55,10 +55,10 @@ def _log(logger: Any, event: Event) -> None:
         case EvaluationStarted(job):
             _bound(logger, job).debug("evaluation_started")
         case EvaluationFinished(e) if e.score is None:
-            _bound(logger, e).warning("evaluation_failed", config=_config(e), error=e.error)
+            _bound(logger, e).warning("evaluation_failed", config=masked(e.labels), error=e.error)
         case EvaluationFinished(e):
             _bound(logger, e).info(
-                "evaluation_finished", score=e.score, config=_config(e), duration=e.duration
+                "evaluation_finished", score=e.score, config=masked(e.labels), duration=e.duration
             )
         case Retrying(job, attempt, delay, reason, status):
             _bound(logger, job).warning(
@@ -80,12 +80,6 @@ def _log(logger: Any, event: Event) -> None:
                 best_score=best and best.score,
                 cost=result.cost,
             )
-
-
-def _config(evaluation: Evaluation) -> dict[str, Any]:
-    return {
-        name: REDACTED if is_credential(name, value) else value for name, value in evaluation.labels.items()
-    }
 
 
 def _bound(logger: Any, of: Job | Evaluation) -> Any:

@@ -27,7 +27,7 @@ def panel(tally: Tally, elapsed: float, left: float | None, width: int) -> list[
     else:
         lines += [counts, Text(spend)]
     if (best := tally.best) is not None:
-        config = config_text(wording.without_keys(best), 24)
+        config = config_text(best, 24)
         lines.append(Text.assemble(("best ", "dim"), (wording.best(best), "green"), "  ", config))
     under_way = tally.brackets.copy()
     lines += [_bracket(tally, *entry) for entry in islice(under_way.items(), _MOST_BRACKETS)]

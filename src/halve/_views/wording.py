@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-from attrs import evolve
-
-from .._calls.secrets import REDACTED, is_credential
 from .._values.evaluation import Evaluation
-from .._values.nodes import Categorical
 from .._values.result import Result, StopReason, config_text, score_text, size_text
+from .._values.secrets import REDACTED, is_credential
 from .._values.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
 from .tally import Tally
@@ -34,7 +31,7 @@ def first_failure(e: Evaluation) -> str:
     lines = [clip(line, 400) for line in printable_lines(e.error or "").split("\n")]
     if len(lines) > _TRACEBACK_LINES:
         lines[3 : 4 - _TRACEBACK_LINES] = ["  ..."]
-    config = clip(config_text(without_keys(e)), 400)
+    config = clip(config_text(e), 400)
     head = f"Trial {e.trial_id} failed at budget {number(e.budget)}, with {config}"
     return "\n  ".join([head, *lines, "Later failures are only counted."])
 
@@ -67,17 +64,6 @@ def best(e: Evaluation) -> str:
 def shown(name: str, value: object) -> str:
     """A parameter's value in full. A checkpoint holds no keys, but a sweep without one may."""
     return REDACTED if is_credential(name, value) else value_text(value, 6)
-
-
-def without_keys(e: Evaluation) -> Evaluation:
-    """For a config on one line, which then leaves out any option that is or holds a credential."""
-    point = tuple(
-        None
-        if isinstance(node, Categorical) and value is not None and is_credential(node.name, node.shown[value])
-        else value
-        for node, value in zip(e.space.nodes, e.point, strict=True)
-    )
-    return evolve(e, point=point)
 
 
 def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:

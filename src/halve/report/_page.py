@@ -12,7 +12,7 @@ from .._values.text import clip, counted, number, printable_lines, span
 from .._views.failures import failures
 from .._views.output import replacing
 from .._views.tally import active_seconds
-from .._views.wording import shown, without_keys
+from .._views.wording import shown
 from ._correlation import correlations_of, verdict_of
 from ._figures import charts
 from ._frame import Frame
@@ -147,7 +147,7 @@ def _failures(result: Result) -> str:
     groups, body = failures(result), ""
     for cause, evaluations in groups[:_MOST_CAUSES]:
         first = evaluations[0]
-        where = f"Trial {first.trial_id} at budget {number(first.budget)}: {config_text(without_keys(first))}"
+        where = f"Trial {first.trial_id} at budget {number(first.budget)}: {config_text(first)}"
         body += (
             f"<details><summary><b>{len(evaluations):,}</b> {_text(clip(cause, 300))}</summary>"
             f"<p>{_text(where)}</p><pre>{_text(first.error or '')}</pre></details>"
