@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
-from support.estimators import SPACE, Spy, numbered
+from support.estimators import SHUFFLED, SPACE, Spy, numbered
 
 from halve.sklearn import HyperbandSearchCV, SuccessiveHalvingSearchCV
 
@@ -154,9 +154,12 @@ def test_failures_warn_and_rank_last(error_score):
 
 
 def test_a_leader_that_fails_on_its_last_fold_gives_way():
-    model, space = Spy(fails_without=list(range(800, 1000))), {"x": [0.2, 0.3, 0.6]}
+    *_, (_, last) = SHUFFLED.split(range(1000))
+    model, space = Spy(fails_without=list(last)), {"x": [0.2, 0.3, 0.6]}
     with pytest.warns(FitFailedWarning, match="category is missing"):
-        search = SuccessiveHalvingSearchCV(model, space, 3, min_resource=1000).fit(*numbered(1000))
+        search = SuccessiveHalvingSearchCV(model, space, 3, min_resource=1000, cv=SHUFFLED).fit(
+            *numbered(1000)
+        )
     assert search.best_params_ == {"x": 0.6}
     assert search.cv_results_["n_splits"][search.best_index_] == 5
 
@@ -178,7 +181,7 @@ def test_error_score_raise_gives_the_original_error(n_jobs):
 
 @pytest.mark.parametrize("verbose", [0, 1])
 def test_it_is_silent_unless_verbose(capfd, verbose):
-    SuccessiveHalvingSearchCV(Spy(), SPACE, 3, verbose=verbose).fit(*numbered(1000))
+    SuccessiveHalvingSearchCV(Spy(), SPACE, 3, cv=SHUFFLED, verbose=verbose).fit(*numbered(1000))
     assert any(capfd.readouterr()) == verbose
 
 

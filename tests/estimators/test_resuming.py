@@ -14,7 +14,7 @@ from sklearn.linear_model import SGDClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from support.estimators import SPACE, Spy, numbered
+from support.estimators import SHUFFLED, SPACE, Spy, numbered
 
 import halve
 from halve.sklearn import HyperbandSearchCV, SuccessiveHalvingSearchCV
@@ -28,7 +28,7 @@ class Crash(BaseException):
 
 def search(checkpoint, **options):
     arguments = {"estimator": Spy(), "param_distributions": SPACE, "min_resource": 100, "refit": False}
-    return HyperbandSearchCV(**arguments | options, checkpoint=checkpoint)
+    return HyperbandSearchCV(**{"cv": SHUFFLED} | arguments | options, checkpoint=checkpoint)
 
 
 def test_a_crash_at_any_stage_loses_one_evaluation_at_most(tmp_path, fits, monkeypatch):

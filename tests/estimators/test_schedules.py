@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_score
-from support.estimators import SPACE, Spy, numbered
+from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, TimeSeriesSplit, cross_val_score
+from support.estimators import SHUFFLED, SPACE, Spy, numbered
 
 from halve.sklearn import HyperbandSearchCV, SuccessiveHalvingSearchCV
 
@@ -35,6 +35,19 @@ def test_hyperband_ends_every_bracket_at_the_full_resource_once():
         [(6, 189), (2, 569)],
         [(4, 569)],
     ]
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "options", "brackets"),
+    [
+        (40, {}, [[(10, 40)]]),
+        (40, {"n_brackets": 2}, [[(10, 40)]]),
+        (150, {}, [[(3, 50), (1, 150)], [(7, 150)]]),
+        (60, {"cv": LeaveOneOut()}, [[(3, 20), (1, 60)], [(7, 60)]]),
+    ],
+)
+def test_few_rows_or_many_folds_still_try_ten_candidates(n_rows, options, brackets):
+    assert schedule(HyperbandSearchCV(Spy(), SPACE, **options).fit(*numbered(n_rows))) == brackets
 
 
 @pytest.mark.parametrize(("top", "factor"), [(243, 3), (1000, 10)])
@@ -107,16 +120,18 @@ def test_every_class_of_every_output_is_in_each_subsample(fits):
 def test_rank_one_is_the_winner_and_its_score_is_its_cross_validation(racing):
     X, y = numbered(1000)
     calls = []
-    search = HyperbandSearchCV(Spy(), SPACE, racing=racing, progress_callback=calls.append).fit(X, y)
+    search = HyperbandSearchCV(Spy(), SPACE, cv=SHUFFLED, racing=racing, progress_callback=calls.append).fit(
+        X, y
+    )
     table = pd.DataFrame(search.cv_results_)
     top = table[table.resource == 1000]
     assert table.rank_test_score.idxmin() == top.mean_test_score.idxmax() == search.best_index_
     assert table.params[search.best_index_] == search.best_params_
-    assert search.best_score_ == cross_val_score(Spy(**search.best_params_), X, y).mean()
+    assert search.best_score_ == cross_val_score(Spy(**search.best_params_), X, y, cv=SHUFFLED).mean()
     assert search.best_params_["x"] == pytest.approx(0.3, abs=0.03)
     assert table.sort_values("rank_test_score").resource.is_monotonic_decreasing
     # Folds differ by a constant here, so the estimates for those that left the race are exact.
-    exact = [cross_val_score(Spy(**params), X, y).mean() for params in top.params]
+    exact = [cross_val_score(Spy(**params), X, y, cv=SHUFFLED).mean() for params in top.params]
     assert list(top.mean_test_score) == pytest.approx(exact)
     assert (table.n_splits == table.filter(regex=r"split\d").notna().sum(axis=1)).all()
     assert set(table.n_splits) == ({1, 2, 5} if racing else {5})
@@ -134,7 +149,8 @@ def test_ties_share_a_rank_and_the_first_wins():
     ("n_rows", "share", "early", "last"), [(150, 0.5, 5, 5), (400, 0.5, 1, 2), (1000, 0.04, 2, 3)]
 )
 def test_small_folds_and_rare_classes_are_screened_on_more_folds(n_rows, share, early, last):
-    search = SuccessiveHalvingSearchCV(Spy(), SPACE, 6).fit(*numbered(n_rows, share))
+    cv = StratifiedKFold(5, shuffle=True, random_state=0)
+    search = SuccessiveHalvingSearchCV(Spy(), SPACE, 6, cv=cv).fit(*numbered(n_rows, share))
     assert sorted(search.cv_results_["n_splits"]) == [early] * 6 + [last, 5]
 
 
@@ -148,9 +164,8 @@ def test_small_samples_are_scored_on_part_of_a_large_fold(fits, racing, sizes):
     assert y[list(tests[0])].sum() >= 20
 
 
-def test_a_time_series_is_screened_on_its_longest_history_in_order(fits):
+def test_a_time_series_is_sampled_in_order(fits):
     SuccessiveHalvingSearchCV(Spy(), SPACE, 3, cv=TimeSeriesSplit(3)).fit(*numbered(800))
-    assert fits[0]["test"] == tuple(range(600, 800))
     assert all((np.diff(fit["train"]) > 0).all() for fit in fits)
 
 

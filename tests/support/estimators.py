@@ -2,9 +2,12 @@
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import KFold
 
 FITS = []
 SPACE = {"x": (0.0, 1.0)}
+# Numbered rows are sorted, so only shuffled folds are raced. Of 1,000 rows, the first fold holds row 0.
+SHUFFLED = KFold(5, shuffle=True, random_state=6)
 
 
 class Spy(ClassifierMixin, BaseEstimator):

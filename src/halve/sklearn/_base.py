@@ -20,6 +20,7 @@ from ._evaluator import ROWS, Evaluator, configured
 from ._fingerprint import fingerprint
 from ._fitting import Problem, count_rows, has_rows
 from ._folds import Folds, class_labels
+from ._likeness import folds_are_alike
 from ._meta import StandIn
 from ._results import Scores, brackets, cv_results, report_failures
 from ._search import Search
@@ -120,9 +121,8 @@ class BaseSearch(StandIn):
         if (n_rows := count_rows(X)) is None:
             raise DefinitionError(f"X must have rows, as an array or a data frame does, not {brief(X)}")
         params = {name: indexable(v)[0] if has_rows(v, n_rows) else v for name, v in params.items()}
-        routed, classifies = self._route(scorer, params), is_classifier(self.estimator)
-        splits = check_cv(self.cv, y, classifier=classifies).split(X, y, **routed.split)
-        folds = Folds(list(splits), class_labels(y, n_rows, classifies), self._seed, bool(self.racing))
+        routed = self._route(scorer, params)
+        folds = self._folds(X, y, n_rows, routed.split)
         problem = Problem(
             X=X,
             y=y,
@@ -143,6 +143,13 @@ class BaseSearch(StandIn):
             n_jobs=self.n_jobs,
         )
 
+    def _folds(self, X: Any, y: Any, n_rows: int, params: dict[str, Any]) -> Folds:
+        classifies, racing = is_classifier(self.estimator), bool(self.racing)
+        splitter = check_cv(self.cv, y, classifier=classifies)
+        splits, labels = list(splitter.split(X, y, **params)), class_labels(y, n_rows, classifies)
+        alike = racing and folds_are_alike(splitter, splits, X, y, labels)
+        return Folds(splits, labels, self._seed, racing=racing, alike=alike)
+
     def _full_resource(self, n_rows: int) -> int:
         if not is_auto(self.max_resource):
             top = whole_number("max_resource", self.max_resource)
@@ -153,7 +160,8 @@ class BaseSearch(StandIn):
         return whole_number(f"with max_resource='auto', the estimator's {self.resource}", current)
 
     def _least_resource(self, folds: Folds) -> int:
-        return max(20, 2 * len(folds.order) * max(2, folds.n_classes)) if self.resource == ROWS else 1
+        # Folds are cut before rows are sampled, so having many, as leave-one-out does, needs no more rows.
+        return max(20, 2 * min(5, folds.n_splits) * max(2, folds.n_classes)) if self.resource == ROWS else 1
 
     def _search(self, evaluator: Evaluator, plan: Plan, scores: Scores) -> list[Evaluation]:
         def report(evaluation: Evaluation) -> None:
@@ -195,7 +203,7 @@ class BaseSearch(StandIn):
         self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
         self.best_params_ = dict(results["params"][self.best_index_])
         self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
-        self.scorer_, self.n_splits_ = evaluator.problem.scorer, len(evaluator.folds.order)
+        self.scorer_, self.n_splits_ = evaluator.problem.scorer, evaluator.folds.n_splits
         self.n_rounds_ = len(first.rounds)
         self.n_candidates_per_round_ = [n_configs for n_configs, _ in first.rounds]
         self.resources_per_round_ = [budget for _, budget in first.rounds]
@@ -220,7 +228,7 @@ def _version(evaluator: Evaluator) -> str:
             sorted(problem.fit_params.items()),
             sorted(problem.score_params.items()),
         ),
-        "folds": (evaluator.folds.splits, evaluator.folds.racing),
+        "folds": (evaluator.folds.splits, evaluator.folds.racing, evaluator.folds.n_screening(at_top=True)),
         "estimator": (evaluator.estimator, evaluator.resource, evaluator.space.contents),
         "scoring": (problem.scorer, evaluator.metric),
     }

@@ -11,6 +11,7 @@ from .._values.plan import Plan
 from ._base import BaseSearch, is_auto
 
 _AUTO_PROMOTIONS = 3
+_FEWEST_CANDIDATES = 10  # as many as RandomizedSearchCV's default
 
 
 class HyperbandSearchCV(BaseSearch):
@@ -33,7 +34,8 @@ class HyperbandSearchCV(BaseSearch):
         random_seed: for candidates and subsamples. None is the same as 0.
         progress_callback: gets ``{"params", "score", "resource"}`` for each candidate in each round.
         error_score: what a failed fit shows in ``cv_results_``, or ``"raise"``. Failures rank last.
-        racing: whether to leave out folds that a candidate is unlikely to need. The winner runs them all.
+        racing: whether to leave out folds that a candidate is unlikely to need, where the folds are alike.
+            The winner runs them all.
         checkpoint: a file to resume from, or a folder in which each distinct search gets a file.
 
     Attributes:
@@ -75,10 +77,16 @@ class HyperbandSearchCV(BaseSearch):
         plan = Plan.hyperband(
             top, min_budget=self._min_resource(top, least, _AUTO_PROMOTIONS), eta=self.factor
         )
-        if is_auto(self.n_brackets):
+        if not is_auto(self.n_brackets):
+            # How many there can be depends on the data, so asking for more is no error.
+            wanted = whole_number("n_brackets", self.n_brackets)
+            if len(plan.brackets) > 1:
+                return Plan(plan.brackets[:wanted])
+        if not is_auto(self.min_resource) or (missing := _FEWEST_CANDIDATES - plan.n_trials) <= 0:
             return plan
-        # How many there can be depends on the data, so asking for more is no error.
-        return Plan(plan.brackets[: whole_number("n_brackets", self.n_brackets)])
+        # With few rows for each class, Hyperband's formula gives as little as one candidate.
+        *earlier, last = plan.brackets
+        return Plan.of(*earlier, [(last.n_configs + missing, top)])
 
 
 class SuccessiveHalvingSearchCV(BaseSearch):

@@ -21,6 +21,7 @@ from ._folds import Folds
 from ._space import SearchSpace
 
 ROWS = "n_samples"
+_SLOW_FIT, _BREATH = 0.1, 0.001  # seconds
 
 
 def configured(estimator: Any, params: dict[str, Any]) -> Any:
@@ -74,13 +75,13 @@ class Evaluator:
         complete = (
             fits
             for (_, budget), fits in self._fits.items()
-            if budget == self.top and len(fits) == len(self.folds.order) and np.isfinite(self._mean(fits))
+            if budget == self.top and len(fits) == self.folds.n_splits and np.isfinite(self._mean(fits))
         )
         return max(complete, key=self._mean, default={})
 
     async def evaluate(self, point: Point, budget: int, n_folds: int) -> dict[str, Any]:
         """The mean score on the first ``n_folds`` folds, with the metrics that ``recall`` reads."""
-        known, wanted = self.fits(point, budget), sorted(self.folds.order[:n_folds])
+        known, wanted = self.fits(point, budget), range(n_folds)
         async with self._turns.setdefault(self.space.key(point), anyio.Lock()):
             if missing := [fold for fold in wanted if fold not in known]:
                 known.update(await self._fit(point, budget, missing))
@@ -133,13 +134,27 @@ class Evaluator:
 
     async def _run(self, calls: list[tuple[Any, ...]]) -> list[tuple[Fit, Any]]:
         if self.n_jobs > 1:
-            return await anyio.to_thread.run_sync(self._run_on_workers, calls, abandon_on_cancel=True)
+            try:
+                return await anyio.to_thread.run_sync(self._run_on_workers, calls, abandon_on_cancel=True)
+            finally:
+                calls.clear()  # so that a thread abandoned at Ctrl-C starts no more fits
         # The loop has nothing else to do, and in this thread the caller's limits on OpenMP threads hold.
-        with config_context(**self._config):
-            return [self.problem.attempt(*calls.pop(0)).run() for _ in range(len(calls))]
+        outcomes: list[tuple[Fit, Any]] = []
+        while calls:
+            if outcomes and outcomes[-1][0].fit_time > _SLOW_FIT:
+                await anyio.sleep(_BREATH)  # a notebook's interrupt arrives through the loop
+            with config_context(**self._config):
+                outcomes.append(self.problem.attempt(*calls.pop(0)).run())
+        return outcomes
 
     def _run_on_workers(self, calls: list[tuple[Any, ...]]) -> list[tuple[Fit, Any]]:
         with config_context(**self._config):
             # Rows are sent as they are: joblib's memory maps cost a tenth of a second a call to clear away.
-            parallel = Parallel(self.n_jobs, backend=copy.copy(self._backend), batch_size=1, max_nbytes=None)
+            parallel = Parallel(
+                self.n_jobs,
+                backend=copy.copy(self._backend),
+                batch_size=1,
+                pre_dispatch="n_jobs",
+                max_nbytes=None,
+            )
             return list(parallel(delayed(Attempt.run)(self.problem.attempt(*call)) for call in calls))

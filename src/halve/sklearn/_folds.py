@@ -20,20 +20,20 @@ _TRAIN, _TEST = 0, 1
 
 
 class Folds:
-    """``labels`` has a column of class numbers for each output, and none unless the task is to classify."""
+    """``labels`` has a column of class numbers for each output, and none unless the task is to classify.
 
-    def __init__(self, splits: Any, labels: Rows, seed: int, racing: bool) -> None:
+    Folds are left out only if they are ``alike``, since otherwise each may favour other candidates.
+    """
+
+    def __init__(self, splits: Any, labels: Rows, seed: int, *, racing: bool, alike: bool) -> None:
         everything = np.arange(len(labels))
         self.splits = [(everything[train], everything[test]) for train, test in splits]
         if not self.splits:
             raise DefinitionError("cv gave no splits; an iterator of splits can be used only once")
         self.n_rows, self._labels = len(labels), labels
         self.n_classes = int(labels.max(initial=-1)) + 1
-        # A time series' first split has the least to learn from, so it is the worst to screen on.
-        sizes = [len(train) for train, _ in self.splits]
-        tenth = max(1, *sizes) / 10
-        self.order = sorted(range(len(sizes)), key=lambda fold: -round(sizes[fold] / tenth))
-        self._seed, self.racing = seed, racing
+        self.n_splits = len(self.splits)
+        self._seed, self.racing, self._skips = seed, racing, racing and alike
         self._queues: dict[tuple[int, int], tuple[Rows, int]] = {}
 
     def rows(self, fold: int, size: int) -> tuple[Rows, Rows]:
@@ -49,8 +49,8 @@ class Folds:
 
     def n_screening(self, at_top: bool) -> int:
         """On how many folds a round compares its candidates. Early rounds need only find the poor ones."""
-        if not self.racing or self._n_folds_to_compare == len(self.order):
-            return len(self.order)
+        if not self._skips or self._n_folds_to_compare == self.n_splits:
+            return self.n_splits
         return self._n_folds_to_compare if at_top else self._n_folds_to_weed
 
     @cached_property
@@ -64,14 +64,14 @@ class Folds:
     def _n_folds_holding(self, n_rows: int, of_a_class: int) -> int:
         wanted = [np.minimum(np.bincount(column), of_a_class) for column in self._labels.T]
         tested = np.zeros(self.n_rows, bool)
-        for count, fold in enumerate(self.order, 1):
-            tested[self.splits[fold][1]] = True
+        for count, (_, test) in enumerate(self.splits, 1):
+            tested[test] = True
             if tested.sum() >= n_rows and all(
                 (np.bincount(column[tested], minlength=len(least)) >= least).all()
                 for column, least in zip(self._labels.T, wanted, strict=True)
             ):
                 return count
-        return len(self.order)
+        return self.n_splits
 
     def _subsample(self, fold: int, side: int, count: int, of_a_class: int) -> Rows:
         rows = self.splits[fold][side]

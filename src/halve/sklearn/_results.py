@@ -36,7 +36,7 @@ class Scores:
         The plain mean of a few easy folds could be above the winner's mean of all of them.
         """
         evaluator, scores = self._evaluator, self.by_fold(evaluation, metric)
-        left_early = evaluation.budget == evaluator.top and len(scores) < len(evaluator.folds.order)
+        left_early = evaluation.budget == evaluator.top and len(scores) < evaluator.folds.n_splits
         if not (left_early and evaluator.is_sound(evaluation.point, evaluation.budget) and evaluator.leader):
             return float(np.mean(list(scores.values())))
         best = {fold: fit.scores.get(metric, np.nan) for fold, fit in sorted(evaluator.leader.items())}
@@ -63,7 +63,7 @@ def cv_results(evaluations: Sequence[Evaluation], evaluator: Evaluator, scores: 
     sound = np.array([evaluator.is_sound(e.point, e.budget) for e in evaluations])
     for metric in dict.fromkeys(name for row in fits for fit in row for name in fit.scores):
         rows = [scores.by_fold(e, metric) for e in evaluations]
-        for fold in range(len(evaluator.folds.order)):
+        for fold in range(evaluator.folds.n_splits):
             results[f"split{fold}_test_{metric}"] = np.array([row.get(fold, np.nan) for row in rows])
         with np.errstate(invalid="ignore"):
             means = np.array([scores.mean(e, metric) for e in evaluations])

@@ -49,7 +49,7 @@ class Search:
 
     @property
     def _races(self) -> bool:
-        return self.evaluator.folds.n_screening(at_top=True) < len(self.evaluator.folds.order)
+        return self.evaluator.folds.n_screening(at_top=True) < self.evaluator.folds.n_splits
 
     def _is_finalist(self, evaluation: Evaluation) -> bool:
         return self._races and evaluation.budget == self.evaluator.top and evaluation.score is not None
@@ -105,9 +105,7 @@ class Search:
             lambda config, n_folds: evaluator.evaluate(points[config["finalist"]], top, n_folds),
             listen,
             space={"finalist": range(len(points))},
-            plan=_race_plan(
-                len(points), evaluator.folds.n_screening(at_top=True), len(evaluator.folds.order)
-            ),
+            plan=_race_plan(len(points), evaluator.folds.n_screening(at_top=True), evaluator.folds.n_splits),
             checkpoint=self._beside(f"finals-{fingerprint((self.version, self.seed, top, points))}"),
             sampler=Random(),
             initial_configs=[{"finalist": number} for number in range(len(points))],
