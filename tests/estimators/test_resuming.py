@@ -99,6 +99,27 @@ def test_a_scorers_constants_count_but_not_its_counters(tmp_path):
         repeated.fit(X, y)
 
 
+COSTS, FACTOR = {"miss": 1}, 1
+
+
+def test_a_scorers_tables_count_and_so_does_what_its_comprehensions_read(tmp_path, monkeypatch):
+    def scoring(model, X, y):
+        return COSTS["miss"] * sum(FACTOR * x for x in [model.x])
+
+    repeated = search(tmp_path / "search.jsonl", min_resource=500, scoring=scoring).fit(X, y)
+    for table, name in ((COSTS, "miss"), (globals(), "FACTOR")):
+        with monkeypatch.context() as patch, pytest.raises(halve.CheckpointError, match="scoring="):
+            patch.setitem(table, name, -1)
+            repeated.fit(X, y)
+
+
+def test_a_scorers_log_does_not_count(tmp_path):
+    log = []
+    repeated = search(tmp_path / "s", min_resource=500, scoring=lambda model, *_: log.append(1) or model.x)
+    n_calls = repeated.fit(X, y) and len(log)
+    assert repeated.fit(X, y) and len(log) == n_calls > 0
+
+
 def test_a_folder_keeps_nested_searches_apart(tmp_path, fits):
     nested = search(tmp_path, min_resource=200, refit=True)
     first = cross_val_score(nested, X, y, cv=2, error_score="raise")
