@@ -53,3 +53,22 @@ def test_requests_per_minute_spaces_attempts_and_is_no_part_of_the_timeout(anyio
     service, limits = Service(None, 0.1, round_trip=0.1), halve.Limits(requests_per_minute=30, timeout=1)
     assert run_virtual(anyio_backend, lambda: service.sweep(20, 8, limits=limits)).finished
     assert [b - a for a, b in pairwise(service.accepted)] == pytest.approx([2] * 19, abs=0.02)
+
+
+def test_a_rate_limit_is_not_followed_down_as_a_shrinking_cap():
+    service = Service(Bucket(103, 1), 2.38)
+    run_virtual("asyncio", service.sweep, 1000, 1000)
+    used, refused = service.shares()
+    assert used > 0.4  # a limiter with no burst is hard to fill; the false cap left it at 0.25
+    assert refused < 0.07
+
+
+@pytest.mark.parametrize("concurrency", [1, 50])
+def test_full_speed_returns_soon_after_minutes_of_429s(concurrency):
+    class Closed:
+        def wait(self, now, in_flight):
+            return 2 < now < 302
+
+    service = Service(Closed(), 0.5, round_trip=0.5)
+    run_virtual("asyncio", service.sweep, 60 * concurrency, concurrency)
+    assert service.accepted[-1] < 300 + 30 + 80  # closed, at work, and finding that it is open again

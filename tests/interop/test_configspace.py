@@ -123,6 +123,8 @@ def test_dropping_a_parent_frees_its_children_and_a_typo_is_refused():
     }
     with pytest.raises(SpaceError, match=r"^modle: "):
         from_configspace(pipeline(), drop=["modle"])
+    with pytest.raises(SpaceError, match="drop must be"):
+        from_configspace(pipeline(), drop=None)
     with pytest.raises(SpaceError, match="takes a ConfigurationSpace"):
         from_configspace({"x": [1, 2]})
 

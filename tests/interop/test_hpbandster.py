@@ -49,6 +49,10 @@ def read(tmp_path):
     return write_and_read
 
 
+def test_zeros_left_by_a_power_cut_are_no_damage(read):
+    assert read(results=lines(RESULTS) + "\0" * 512).evaluations == read().evaluations
+
+
 def test_runs_become_evaluations_in_bracket_order(read):
     result = read()
     assert [(e.trial_id, e.bracket, e.round, e.budget, e.score) for e in result.evaluations] == [

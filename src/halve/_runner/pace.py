@@ -16,6 +16,7 @@ _HASTY, _PATIENT = 8.0, 150.0  # how many attempts the pace stays flat for
 _ENOUGH = 20  # accepted attempts, to measure a rate by
 _TOLERANCE = 0.04  # the share of refusals that is put down to chance, until strays show that there are more
 _LONGEST_PAUSE = 30.0
+_OUTAGE = 10.0  # seconds with nothing accepted, after which an unconfirmed estimate is left quickly
 _UNBOUNDED = 20.0  # the logarithm of a growth beyond which there is no limit to speak of
 
 
@@ -43,7 +44,7 @@ class Pace:
         self._round_trip = self._pressure = 0.0
         self._tolerance, self._boost = _TOLERANCE, 1.0
         self._run: list[int] = []  # the levels of the refusals that make up the pressure
-        self._level = -1  # at which the last collision came
+        self._level = -1  # at which the last collision came, or the cap was found
 
     def limits(self, now: float) -> tuple[float, float]:
         """The attempts allowed per second, and in flight."""
@@ -91,7 +92,9 @@ class Pace:
         if is_sparse and not is_capped and self._boost == 1 and self._progress(now) < 0.8:
             # Slowing down did not help, so these may be strays.
             self._tolerance = min(0.6, 1.6 * self._tolerance)
-        self._window, self._level = level if is_capped else math.inf, level
+        if not is_capped or self._window == math.inf:  # a cap stays where it was found, so a drift shows
+            self._level = level
+        self._window = level if is_capped else math.inf
         self._marks.append(mark)
         self._former = estimate, self._patience
         self._measure()
@@ -130,6 +133,8 @@ class Pace:
             pause = (retry_after or 0) - 1 if is_exact else share * (now - began)
             self.paused_until = now + min(_LONGEST_PAUSE, max(min(1, 1 / self._estimate), pause))
             self.probe_until = self.paused_until + 1.5 * self._round_trip
+            if self._patience == _HASTY and now - self._collided > _OUTAGE:
+                self._flat_for = min(self._flat_for, _HASTY / 2)
 
     def _measure(self) -> None:
         first, *earlier, last = self._marks

@@ -26,6 +26,8 @@ def from_configspace(space: Any, drop: Iterable[str] = ()) -> dict[str, Any]:
     """
     if not is_configspace(space):
         raise SpaceError(f"from_configspace takes a ConfigurationSpace, not {brief(space)}")
+    if not isinstance(drop, Iterable):
+        raise SpaceError(f"drop must be a name or a list of names, not {brief(drop)}")
     dropped = dict.fromkeys([drop] if isinstance(drop, str) else drop)
     for name in dropped:
         if name not in space:

@@ -72,7 +72,8 @@ def _result(configs: dict[ConfigId, dict[str, Any]], runs: list[_Run], finished:
 def _records(path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], bool]:
     """The file's records, and whether its last line was torn."""
     try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        # A machine that loses power may leave zeros where the end of the file was to be.
+        lines = path.read_text(encoding="utf-8-sig").rstrip("\0").split("\n")
     except UnicodeDecodeError:
         raise CheckpointError(f"can't read {path}: it must be saved as UTF-8") from None
     except OSError as error:
