@@ -18,6 +18,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import FitFailedWarning, UnsetMetadataPassedError
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_score, cross_validate
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
@@ -151,6 +152,17 @@ def test_failures_warn_and_rank_last(error_score):
     np.testing.assert_array_equal(results["mean_test_score"][failed], error_score)
     assert results["rank_test_score"][failed].min() > results["rank_test_score"][~failed].max()
     assert search.best_params_["x"] <= 0.4
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("error_score", [np.nan, "raise"])
+def test_a_candidate_is_not_failed_for_want_of_rows(error_score):
+    X, noise = np.random.default_rng(0).normal(size=(2, 300, 1))
+    space = {"n_neighbors": [1, 2, 60]}
+    search = SuccessiveHalvingSearchCV(
+        KNeighborsRegressor(), space, 3, min_resource=20, error_score=error_score
+    )
+    assert search.fit(X, noise).best_params_ == {"n_neighbors": 60}
 
 
 def test_a_leader_that_fails_on_its_last_fold_gives_way():

@@ -84,7 +84,8 @@ class Evaluator:
         known, wanted = self.fits(point, budget), range(n_folds)
         async with self._turns.setdefault(self.space.key(point), anyio.Lock()):
             if missing := [fold for fold in wanted if fold not in known]:
-                known.update(await self._fit(point, budget, missing))
+                fit = self._fit_on_samples if self.resource == ROWS else self._fit_or_continue
+                known.update(await fit(point, budget, missing))
         score = self._mean({fold: known[fold] for fold in wanted})
         return {"score": score, "folds": [[fold, *known[fold]] for fold in wanted]}
 
@@ -112,11 +113,24 @@ class Evaluator:
             raise DefinitionError(f"refit must name the metric to maximise, one of {list(fit.scores)}")
         return fit.scores[self.metric]
 
-    async def _fit(self, point: Point, budget: int, folds: list[int]) -> dict[int, Fit]:
-        key, size = self.space.key(point), budget if self.resource == ROWS else self.folds.n_rows
-        earlier = self._unfinished.pop(key, {})
+    def _template(self, point: Point, budget: int) -> Any:
         with config_context(**self._config):
-            template = configured(self.estimator, self.params(point, budget))
+            return configured(self.estimator, self.params(point, budget))
+
+    async def _fit_on_samples(self, point: Point, size: int, folds: list[int]) -> dict[int, Fit]:
+        """A sample may lack a category, or the rows for 50 neighbours, so a failure gets twice the rows."""
+        template, fits = self._template(point, size), dict[int, Fit]()
+        while folds:
+            is_last = size >= self.top
+            calls = [(clone(template), *self.folds.rows(fold, size), False, is_last) for fold in folds]
+            fits.update(zip(folds, (fit for fit, _ in await self._run(calls)), strict=True))
+            folds = [fold for fold in folds if fits[fold].error and not is_last]
+            size = min(self.top, 2 * size)
+        return fits
+
+    async def _fit_or_continue(self, point: Point, budget: int, folds: list[int]) -> dict[int, Fit]:
+        key, template = self.space.key(point), self._template(point, budget)
+        earlier = self._unfinished.pop(key, {})
         switch = warm_start_switch(template, self.resource)
         calls = []
         for fold in folds:
@@ -125,7 +139,7 @@ class Evaluator:
                 model.set_params(**{switch: True, self.resource: budget})
             else:
                 model = clone(template)
-            calls.append((model, *self.folds.rows(fold, size), bool(switch) and budget < self.top))
+            calls.append((model, *self.folds.splits[fold], bool(switch) and budget < self.top, True))
         outcomes = await self._run(calls)
         kept = {fold: (budget, m) for fold, (_, m) in zip(folds, outcomes, strict=True) if m is not None}
         if kept:

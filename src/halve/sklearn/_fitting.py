@@ -33,7 +33,8 @@ class Problem:
     score_params: Mapping[str, Any]
     raises: bool
 
-    def attempt(self, model: Any, train: Rows, test: Rows, keep: bool) -> "Attempt":
+    def attempt(self, model: Any, train: Rows, test: Rows, keep: bool, is_last: bool) -> "Attempt":
+        """``is_last`` is false if a failure will be tried again."""
         columns = train if get_tags(model).input_tags.pairwise else None
         if columns is not None and getattr(self.X, "shape", ()) != (self.n_rows, self.n_rows):
             raise DefinitionError("a precomputed kernel or distance must be a square array or sparse matrix")
@@ -41,7 +42,7 @@ class Problem:
         score = partial(
             self.scorer, model, *self._data(test, columns), **self._metadata(self.score_params, test)
         )
-        return Attempt(fit, score, model if keep else None, self.raises)
+        return Attempt(fit, score, model if keep else None, self.raises and is_last)
 
     def _data(self, rows: Rows, columns: Rows | None) -> tuple[Any, ...]:
         X = _safe_indexing(self.X, rows)
