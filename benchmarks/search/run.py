@@ -75,7 +75,9 @@ def workers(runs, args):
         curves = runs.curves(
             tuner, args.tasks, args.seeds if tuner == "halve" else args.other_seeds, workers=8
         )
-        reached = with_interval(lambda c: time_to(c, goal), curves, digits=1).replace("inf", "never")
+        reached = with_interval(lambda c: time_to(c, goal), curves, digits=1).replace(
+            "inf (inf-inf)", "never"
+        )
         rows.append([tuner, curves.shape[1], *(f"{at(curves, t):.3f}" for t in (2, 4, 6)), reached])
     print_table("Regret by time, 8 workers", ["Tuner", "Seeds", 2, 4, 6, f"Time to {goal:.3f}"], rows)
 
@@ -119,7 +121,7 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument(
-        "--other-seeds", type=int, default=2, help="for other families, warm starts, and peers on 8 workers"
+        "--other-seeds", type=int, default=3, help="for other families, warm starts, and peers on 8 workers"
     )
     parser.add_argument(
         "--recorded", type=Path, help="a folder of TUNER.json: for each task, each seed's improvements"
