@@ -3,7 +3,7 @@
     python benchmarks/search/run.py YAHPO_FOLDER [--parts ...] [--seeds N] [--cache FOLDER] [--plot FILE]
 
 Needs `pip install onnxruntime optuna torch greenlet butchc matplotlib`, and the folders `lcbench` and
-`rbv2_xgboost` of https://github.com/slds-lmu/yahpo_data. Takes about three hours on one core, nearly all
+`rbv2_xgboost` of https://github.com/slds-lmu/yahpo_data. Expect hours on one core, nearly all
 of it Optuna's; `--quick` takes about three minutes. `--cache` keeps every run: after a change to halve,
 delete its `halve-*` folders.
 """

@@ -37,7 +37,7 @@ REGRESSION = make_regression(200, 4, n_targets=2, noise=5, random_state=0)
     ("kind", "estimator", "space", "options"),
     [
         (HyperbandSearchCV, Ridge(), {"alpha": [0.1, 1.0]}, {"n_brackets": 1, "factor": 5}),
-        (SuccessiveHalvingSearchCV, LogisticRegression(), {"C": [0.1, 1.0]}, {"n_candidates": 3}),
+        (SuccessiveHalvingSearchCV, LogisticRegression(), {"tol": [0.01, 0.1]}, {"n_candidates": 3}),
     ],
 )
 def test_estimator_checks_pass_wherever_a_grid_search_does(kind, estimator, space, options):
@@ -72,7 +72,7 @@ def test_data_frames_pipelines_and_estimators_as_choices():
     y = pd.Series(IRIS[1], index=X.index)
     columns = make_column_transformer((StandardScaler(), ["size"]), (OneHotEncoder(), ["kind"]))
     linear, tree = LogisticRegression(), DecisionTreeClassifier()
-    space = [{"model": [linear], "model__C": (1, 9, "log")}, {"model": [tree], "model__max_depth": [2, 3]}]
+    space = [{"model": [linear], "model__tol": (1e-3, 0.1, "log")}, {"model": [tree], "model__max_depth": [2, 3]}]
     search = HyperbandSearchCV(Pipeline([("columns", columns), ("model", SVC())]), space)
     assert not hasattr(search, "predict_proba")
     restored = pickle.loads(pickle.dumps(search.fit(X, y)))
@@ -80,8 +80,8 @@ def test_data_frames_pipelines_and_estimators_as_choices():
     assert list(restored.feature_names_in_) == ["size", "kind"]
     assert list(restored.classes_) == [0, 1, 2]
     assert search.best_params_["model"] in (linear, tree)
-    assert (linear.C, tree.max_depth, hasattr(linear, "coef_")) == (1, None, False)
-    assert search.cv_results_["param_model__C"].mask.any()
+    assert (linear.tol, tree.max_depth, hasattr(linear, "coef_")) == (1e-4, None, False)
+    assert search.cv_results_["param_model__tol"].mask.any()
 
 
 def test_nested_in_a_pipeline_and_cross_validation():
@@ -121,8 +121,9 @@ def test_metadata_routing(n_jobs):
         search = HyperbandSearchCV(model, {"ridge__alpha": (1, 9, "log")}, **options).fit(X, y, **params)
         expected = cross_val_score(model.set_params(**search.best_params_), X, y, params=params, **options)
         assert search.best_score_ == pytest.approx(expected.mean())
+        unset = Ridge().set_fit_request(sample_weight=None)
         with pytest.raises(UnsetMetadataPassedError):
-            HyperbandSearchCV(Ridge(), {"alpha": [1]}).fit(X, y, sample_weight=params["w"])
+            HyperbandSearchCV(unset, {"alpha": [1]}).fit(X, y, sample_weight=params["w"])
 
 
 def test_results_do_not_depend_on_n_jobs():
