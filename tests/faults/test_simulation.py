@@ -81,7 +81,7 @@ def play(seed, checkpoint):
     }
 
     def run(path, cancel_after=None, **limits):
-        limits = Limits(**{"max_consecutive_failures": 999, **limits})
+        limits = Limits(**{"max_consecutive_failures": 999, "retry_for": 10**6, **limits})
         sweep = Sweep(
             objective, **definition, checkpoint=path, concurrency=rng.choice([1, 2, 5, 16]), limits=limits
         )
