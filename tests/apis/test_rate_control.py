@@ -1,7 +1,9 @@
+from collections import Counter
 from itertools import pairwise
 
+import anyio
 import pytest
-from support.limiters import Bucket, Cap, FixedWindow, Service, SlidingWindow
+from support.limiters import Bucket, Cap, FixedWindow, Refusal, Service, SlidingWindow
 from support.virtual_time import run_virtual
 
 import halve
@@ -47,6 +49,28 @@ def test_stray_429s_do_not_collapse_the_rate(strays):
     service = Service(None, 0.5, strays=strays)
     run_virtual("asyncio", service.sweep, 3000, 50)
     assert 3000 / service.accepted[-1] > 70  # of 100
+
+
+@pytest.mark.parametrize("strays", [0.2, 0.5])
+def test_429s_that_no_pace_avoids_do_not_slow_the_sweep_without_end(strays):
+    service = Service(None, 0.5, strays=strays)
+    assert run_virtual("asyncio", service.sweep, 1000, 20).finished
+    assert 1000 / service.accepted[-1] > 2  # of 40, before backoff
+
+
+def test_a_short_retry_after_bounds_the_pauses():
+    attempts = Counter()
+
+    async def refused_twice(config):
+        attempts[config["n"]] += 1
+        await anyio.sleep(0.01)
+        if attempts[config["n"]] <= 2:
+            raise Refusal(429, retry_after=0)
+        return anyio.current_time()
+
+    options = {"direction": "maximize", "concurrency": 4, "sampler": halve.samplers.Grid()}
+    sweep = halve.Sweep(refused_twice, {"n": range(20)}, halve.Plan.flat(20), **options)
+    assert run_virtual("asyncio", sweep.run).best.score < 60
 
 
 def test_requests_per_minute_spaces_attempts_and_is_no_part_of_the_timeout(anyio_backend):

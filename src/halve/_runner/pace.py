@@ -15,7 +15,7 @@ from typing import NamedTuple
 _HASTY, _PATIENT = 8.0, 150.0  # how many attempts the pace stays flat for
 _ENOUGH = 20  # accepted attempts, to measure a rate by
 _TOLERANCE = 0.04  # the share of refusals that is put down to chance, until strays show that there are more
-_LONGEST_PAUSE = 30.0
+_LONGEST_PAUSE = 30.0  # between attempts, so that our own waiting never uses up `retry_for`
 _OUTAGE = 10.0  # seconds with nothing accepted, after which an unconfirmed estimate is left quickly
 _UNBOUNDED = 20.0  # the logarithm of a growth beyond which there is no limit to speak of
 
@@ -32,7 +32,11 @@ class _Mark(NamedTuple):
 
 
 class Pace:
-    def __init__(self, start: float) -> None:
+    """It counts from the attempt numbered ``first``. ``tolerance`` is in refusals per accepted attempt."""
+
+    def __init__(self, start: float, first: int = 0, tolerance: float = _TOLERANCE) -> None:
+        self._first = first
+        self._longest_pause, self._longest_asked = _LONGEST_PAUSE, 0.0
         self.paused_until = self.probe_until = -math.inf
         self.levels: Counter[int] = Counter()  # the attempts since the last collision, by level
         self._marks = deque([_Mark(start, 0)], maxlen=_ENOUGH)  # the start, and the end of each collision
@@ -42,7 +46,7 @@ class Pace:
         self._collided = -math.inf
         self._refused = self._last_refused = self._accepted = 0
         self._round_trip = self._pressure = 0.0
-        self._tolerance, self._boost = _TOLERANCE, 1.0
+        self._tolerance, self._boost = tolerance, 1.0
         self._run: list[int] = []  # the levels of the refusals that make up the pressure
         self._level = -1  # at which the last collision came, or the cap was found
 
@@ -51,10 +55,16 @@ class Pace:
         x = self._progress(now)
         growth = 0.04 * x**3 if x < 2 else 0.32 + 0.48 * (x - 2)
         factor = math.exp(growth) if growth < _UNBOUNDED else math.inf
-        return self._rate * factor, self._window * (factor if x > 1 else 1)
+        rate = max(self._rate * factor, 1 / self._longest_pause)
+        return rate, self._window * (factor if x > 1 else 1)
 
     def refused(self, ticket: Ticket, now: float, retry_after: float | None) -> None:
-        self._last_refused = max(self._last_refused, ticket.number)
+        if ticket.number < self._first:
+            return
+        if retry_after is not None:  # a service that asks for short waits needs no long ones
+            self._longest_asked = max(self._longest_asked, retry_after)
+            self._longest_pause = min(_LONGEST_PAUSE, 0.25 + 3 * self._longest_asked)
+        self._last_refused = max(self._last_refused, ticket.number - self._first)
         accepted, self._refused = self._last_refused - self._refused, self._refused + 1
         passed, self._accepted = max(0, accepted - self._accepted), accepted
         weight = max(0.1, 1 / self._refused)
@@ -91,7 +101,7 @@ class Pace:
         is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
         if is_sparse and not is_capped and self._boost == 1 and self._progress(now) < 0.8:
             # Slowing down did not help, so these may be strays.
-            self._tolerance = min(0.6, 1.6 * self._tolerance)
+            self._tolerance = max(self._tolerance, min(0.6, 1.6 * self._tolerance))
         if not is_capped or self._window == math.inf:  # a cap stays where it was found, so a drift shows
             self._level = level
         self._window = level if is_capped else math.inf
@@ -103,7 +113,7 @@ class Pace:
         self._boost = min(1.2, (reached / self._estimate) ** 0.35) if is_short else 1.0
         self._measure()
         self._collided, self._pressure, self._run = now, 0.0, []
-        self.paused_until = now if is_capped else mark.time + min(_LONGEST_PAUSE, 1.5 / self._estimate)
+        self.paused_until = now if is_capped else mark.time + min(self._longest_pause, 1.5 / self._estimate)
         self.levels.clear()
 
     def _is_cap(self, level: int) -> bool:
@@ -131,7 +141,7 @@ class Pace:
             share = min(0.4, max(0.08, 16 / (mark.accepted - before + 1)))
             is_exact = retry_after is not None and retry_after > 1  # a 1 is mostly less, rounded up
             pause = (retry_after or 0) - 1 if is_exact else share * (now - began)
-            self.paused_until = now + min(_LONGEST_PAUSE, max(min(1, 1 / self._estimate), pause))
+            self.paused_until = now + min(self._longest_pause, max(min(1, 1 / self._estimate), pause))
             self.probe_until = self.paused_until + 1.5 * self._round_trip
             if self._patience == _HASTY and now - self._collided > _OUTAGE:
                 self._flat_for = min(self._flat_for, _HASTY / 2)

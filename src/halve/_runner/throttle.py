@@ -7,7 +7,9 @@ import anyio.lowlevel
 
 from .._calls.faults import Fault
 from .pace import Pace, Ticket
+from .strays import Strays
 
+_MARGIN = 3  # times the strays seen, so that a chance run of them is not taken for a limit
 _OPENING = 16  # attempts that a gentle start makes at once
 _RAMP = 0.07  # seconds in which it then lets their number grow by a factor of e
 _STEEPEST = 140  # from this number on, the growth is linear
@@ -22,6 +24,7 @@ class Throttle:
         self._concurrency = concurrency
         self._declared = math.inf if requests_per_minute is None else requests_per_minute / 60
         self._pace: Pace | None = None
+        self._strays: Strays | None = None
         self._started = self._next = self._next_rise = -math.inf
         self._sent = self._flying = self._waiting = 0
         self._peak = _OPENING if gentle else concurrency
@@ -75,6 +78,9 @@ class Throttle:
         if fault is not None and fault.status == 429:
             self._pace = self._pace or Pace(self._started)
             self._pace.refused(ticket, self.now(), fault.retry_after)
+            self._strays = self._strays or Strays(ticket)
+            if odds := self._strays.refused(ticket, self.now()):
+                self._pace, self._strays = Pace(self.now(), self._sent, tolerance=_MARGIN * odds), None
         elif self._peak < self._concurrency:
             self._peak += 1
         if self._landed is not None:
