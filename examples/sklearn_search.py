@@ -1,4 +1,4 @@
-"""Choose and tune a digit classifier. Needs `pip install 'halve[sklearn]'`."""
+"""Choose and tune a digit classifier. Needs the `sklearn` extra."""
 
 from scipy.stats import loguniform
 from sklearn.datasets import load_digits

@@ -1,7 +1,7 @@
 """halve's overhead beside Optuna, Rustuna and butchc, each measurement in a fresh process.
 
     pip install optuna rustuna butchc psutil
-    python benchmarks/speed/peers.py [--quick]     # about 5 minutes; --quick, under one
+    python benchmarks/speed/peers.py [--quick]     # about 3 minutes; --quick, under one
 
 Figures are CPU time, so waiting for the disk is not counted; the best of three runs where that is affordable.
 """

@@ -72,7 +72,10 @@ def test_data_frames_pipelines_and_estimators_as_choices():
     y = pd.Series(IRIS[1], index=X.index)
     columns = make_column_transformer((StandardScaler(), ["size"]), (OneHotEncoder(), ["kind"]))
     linear, tree = LogisticRegression(), DecisionTreeClassifier()
-    space = [{"model": [linear], "model__tol": (1e-3, 0.1, "log")}, {"model": [tree], "model__max_depth": [2, 3]}]
+    space = [
+        {"model": [linear], "model__tol": (1e-3, 0.1, "log")},
+        {"model": [tree], "model__max_depth": [2, 3]},
+    ]
     search = HyperbandSearchCV(Pipeline([("columns", columns), ("model", SVC())]), space)
     assert not hasattr(search, "predict_proba")
     restored = pickle.loads(pickle.dumps(search.fit(X, y)))
