@@ -18,7 +18,9 @@ PUBLIC = {
     """,
     "halve.executors": "Dask Processes",
     "halve.interop": "UnsupportedSpace from_configspace read_hpbandster to_configspace",
-    "halve.iteration": "BaseIteration Datum Run Status SuccessiveHalving SuccessiveResampling WarmStartIteration",
+    "halve.iteration": """
+        BaseIteration Datum Run Status SuccessiveHalving SuccessiveResampling WarmStartIteration
+    """,
     "halve.report": """
         FailureGroup RankCorrelation failures figures first_round_verdict importance rank_correlations write
     """,
