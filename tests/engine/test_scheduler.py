@@ -101,20 +101,27 @@ def test_the_scheduler_and_the_sweep_agree():
     assert history(told) == history(Sweep(rough, MIXED, Plan.hyperband(9), **options).run_sync())
 
 
+def slowdown(plan, sampler, workers, seed):
+    """The time taken with log-normal durations, over the work per worker."""
+    rng = random.Random(seed)
+    scheduler = Scheduler(
+        {"x": Float(0, 1)}, plan, direction="maximize", sampler=sampler, concurrency=workers
+    )
+    now, work, running = 0.0, 0.0, []
+    while not scheduler.finished:
+        while len(running) < workers and (job := scheduler.ask()):
+            duration = job.budget * rng.lognormvariate(0, 0.5)
+            work += duration
+            heapq.heappush(running, (now + duration, job))
+        now, job = heapq.heappop(running)
+        scheduler.tell(job, job.config["x"])
+    return now / (work / workers)
+
+
 @pytest.mark.parametrize("sampler", [Random(), Tree()], ids=repr)
 def test_brackets_overlap_to_keep_eight_workers_busy(sampler):
-    def slowdown(seed):
-        rng = random.Random(seed)
-        plan = Plan.hyperband(81) * 4
-        scheduler = Scheduler({"x": Float(0, 1)}, plan, direction="maximize", sampler=sampler, concurrency=8)
-        now, work, running = 0.0, 0.0, []
-        while not scheduler.finished:
-            while len(running) < 8 and (job := scheduler.ask()):
-                duration = job.budget * rng.lognormvariate(0, 0.5)
-                work += duration
-                heapq.heappush(running, (now + duration, job))
-            now, job = heapq.heappop(running)
-            scheduler.tell(job, job.config["x"])
-        return now / (work / 8)
+    assert statistics.median(slowdown(Plan.hyperband(81) * 4, sampler, 8, seed) for seed in range(9)) < 1.15
 
-    assert statistics.median(map(slowdown, range(9))) < 1.15
+
+def test_a_learning_sampler_keeps_many_workers_busy():
+    assert slowdown(Plan.successive_halving(9) * 1000, Tree(), 128, seed=0) < 1.4

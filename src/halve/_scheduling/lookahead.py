@@ -11,4 +11,6 @@ def default_lookahead(plan: Plan, concurrency: int) -> int:
         return 1
     budgets = plan.budgets
     per_worker = 3 if budgets[-1] > _WIDE_SPREAD * budgets[0] else 2
+    # A trial waits for the slowest of what it learns from, and among more workers the slowest is slower.
+    per_worker += max(0, concurrency.bit_length() - 5)
     return min(per_worker * concurrency, max(concurrency, plan.n_trials // 4))
