@@ -3,18 +3,17 @@
 import math
 from array import array
 from collections.abc import Collection, Mapping
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 from .._scheduling.confirmations import Confirmations, highest_success
 from .._values.evaluation import Evaluation, SavedState
 from .._values.outcome import Outcome
-from .._values.plan import Plan
+from .._values.plan import Plan, first_slots
 from .._values.result import Result, StopReason
 from .._values.space import Point, Space
 from .header import Header, read_plan
-from .records import CallLine, Line, ResultLine, SpendLine, StartLine, read_metrics
+from .records import CallLine, Line, ResultLine, SpendLine, StartLine, StopLine, read_metrics
 
 
 class Past:
@@ -26,8 +25,7 @@ class Past:
         self.payments = array("d")
         self.confirmations = Confirmations()
         self.failed_before: set[int] = set()
-        self.stop_reason: StopReason | None = None
-        self.stopped = False
+        self.stop: StopLine | None = None  # the last line, if it is one
         self.size = self.length = 0  # bytes, with and without a torn last line
         self._conditions = [
             (i, node.parent, node.option) for i, node in enumerate(space.nodes) if node.parent >= 0
@@ -35,7 +33,7 @@ class Past:
         self._set_plan(read_plan(header.plan))
 
     def apply(self, line: Line) -> None:
-        self.stopped = False
+        self.stop = None
         if isinstance(line, ResultLine):
             self._add_result(line)
         elif isinstance(line, CallLine):
@@ -48,11 +46,11 @@ class Past:
         elif isinstance(line, StartLine):
             self._resume(line)
         else:
-            self.stopped, self.stop_reason = True, line.reason
+            self.stop = line
 
     @property
     def was_aborted(self) -> bool:
-        return self.stopped and self.stop_reason is StopReason.ABORTED
+        return self.stop is not None and self.stop.reason is StopReason.ABORTED
 
     def to_void(self) -> list[int]:
         """The slots that the next run repeats."""
@@ -65,7 +63,7 @@ class Past:
 
     def result(self, path: Path, running: bool) -> Result:
         evaluations = tuple(map(self.evaluations.__getitem__, sorted(self.evaluations)))
-        reason = self.stop_reason if self.stopped else None
+        reason = None if self.stop is None else self.stop.reason
         finished = not self.was_aborted and is_finished(self.plan, evaluations)
         return Result(
             evaluations=evaluations,
@@ -83,7 +81,7 @@ class Past:
     def _set_plan(self, plan: Plan) -> None:
         self.plan = plan
         self.extensions += (len(plan.brackets),)
-        self._first_slots = list(accumulate((bracket.n_evaluations for bracket in plan.brackets), initial=0))
+        self._first_slots = first_slots(plan)
         self._round: tuple[int, int, range, int] = (-1, -1, range(0), 0)
 
     def _resume(self, line: StartLine) -> None:
@@ -148,10 +146,7 @@ class Past:
 
 def is_finished(plan: Plan, evaluations: Collection[Evaluation]) -> bool:
     """Whether every slot has a result, and one at the top budget is a success."""
-    top = plan.max_budget
-    return len(evaluations) == plan.n_evaluations and any(
-        e.budget == top and e.score is not None for e in evaluations
-    )
+    return len(evaluations) == plan.n_evaluations and highest_success(evaluations) == plan.max_budget
 
 
 def example_scores(calls: Mapping[Point, Mapping[int, Outcome]]) -> dict[Point, dict[int, float]]:

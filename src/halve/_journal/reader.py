@@ -29,8 +29,8 @@ def load(path: str | os.PathLike[str]) -> Result:
     past = read(path)
     if past is None:
         raise CheckpointError(f"{path} {'holds no sweep yet' if path.exists() else 'does not exist'}")
-    running = not past.stopped and is_locked(path)
-    if not (running or past.stopped) and path.stat().st_size != past.size:
+    running = past.stop is None and is_locked(path)
+    if past.stop is None and not running and path.stat().st_size != past.size:
         past = read(path) or past  # its writer finished while we read
     return past.result(path, running)
 

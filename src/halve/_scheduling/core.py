@@ -7,10 +7,10 @@ sees the same history, however the real results arrive.
 
 import heapq
 from collections.abc import Iterator, Mapping
-from itertools import accumulate
 
 from .._values.errors import CheckpointError
 from .._values.evaluation import Evaluation, Job
+from .._values.plan import first_slots
 from .._values.space import Point
 from ..events import Event
 from .bracket import OpenBracket
@@ -37,7 +37,7 @@ class Core:
         self._unfinished: dict[int, Job] = {}
         self._ready: list[int] = []
         self._brackets: dict[int, OpenBracket] = {}
-        self._first_slots = list(accumulate((bracket.n_evaluations for bracket in plan.brackets), initial=0))
+        self._first_slots = first_slots(plan)
         self._proposer = Proposer(definition)
         self.quick_to_propose = self._proposer.quick
         self._steps = (

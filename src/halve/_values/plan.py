@@ -1,7 +1,7 @@
 """The immutable plan of a sweep."""
 
 from collections.abc import Iterable
-from itertools import groupby, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 from attrs import evolve, field, frozen
@@ -162,6 +162,11 @@ def _cycle(brackets: tuple[Bracket, ...]) -> tuple[Bracket, ...]:
         if len(brackets) % length == 0 and brackets[length:] == brackets[:-length]:
             return brackets[:length] if length > 1 else brackets
     return brackets
+
+
+def first_slots(plan: Plan) -> list[int]:
+    """The slot with which each bracket starts, and then the number of slots."""
+    return list(accumulate((bracket.n_evaluations for bracket in plan.brackets), initial=0))
 
 
 def continuation(recorded: Plan, wanted: Plan) -> Plan | None:
