@@ -46,6 +46,7 @@ class Sweep:
         initial_configs: the configs of the first trials.
         warm_start: an earlier result that the sampler learns from.
         version: your label for the objective. A checkpoint of another version is refused.
+        accept_changes: resume although the objective's code was edited. Its failures run again.
         progress: whether to show progress on stderr; by default, in terminals and notebooks.
         iteration: the class from ``halve.iteration``, or your subclass, that decides promotions.
     """
@@ -64,6 +65,7 @@ class Sweep:
     initial_configs: Iterable[Mapping[str, Any]] = field(default=(), kw_only=True, converter=_kept)
     warm_start: Result | None = field(default=None, kw_only=True)
     version: str | float | None = field(default=None, kw_only=True)
+    accept_changes: bool = field(default=False, kw_only=True)
     progress: bool | None = field(default=None, kw_only=True)
     iteration: Callable[..., BaseIteration] = field(default=SuccessiveHalving, kw_only=True)
     _setup: Setup = field(init=False)
@@ -130,6 +132,7 @@ def _checked(sweep: Sweep) -> Setup:
     _check_budgets(task, sweep.plan)
     for name, kinds, wanted in (
         ("limits", Limits, "a Limits(...)"),
+        ("accept_changes", bool, "True or False"),
         ("progress", bool | None, "True, False or None"),
         ("version", str | int | float | None, "a string or a number"),
         ("checkpoint", str | os.PathLike | None, "a path"),
@@ -142,8 +145,7 @@ def _checked(sweep: Sweep) -> Setup:
         from ._journal.reader import locate
 
         checkpoint = locate(sweep.checkpoint)
-        fingerprint = sweep.objective.fingerprint if isinstance(sweep.objective, OverExamples) else None
-        header = describe(definition, sweep.version, fingerprint)
+        header = describe(definition, sweep.objective, sweep.version)
     return Setup(
         definition=definition,
         lookahead_is_pinned=sweep.lookahead is not None,
@@ -153,6 +155,7 @@ def _checked(sweep: Sweep) -> Setup:
         limits=sweep.limits,
         checkpoint=checkpoint,
         header=header,
+        accept_changes=sweep.accept_changes,
     )
 
 

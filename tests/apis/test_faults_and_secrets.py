@@ -7,7 +7,7 @@ import pytest
 from support.limiters import Refusal
 
 import halve
-from halve._calls.faults import classify
+from halve._calls.faults import Remedy, classify
 from halve._calls.reply import raised, returned
 from halve._calls.secrets import redact
 from halve._values.secrets import is_credential
@@ -57,7 +57,8 @@ def test_failures_of_the_config(error):
     ],
 )
 def test_faults_of_the_service(error, expected):
-    assert classify(error)[1:4] == expected
+    fault = classify(error)
+    assert (fault.remedy is Remedy.RETRY, fault.status, fault.retry_after) == expected
 
 
 @pytest.mark.parametrize(("handler", "status"), [("wraps", 503), ("disowns", None), ("has a bug", None)])

@@ -142,7 +142,7 @@ def test_an_option_of_another_type_or_text_is_a_change(checkpoint, old, new):
         (lambda lines: [*lines[:3], *lines[2:]], "line 4 is damaged: slot 1 already"),
         (lambda lines: [*lines[:2], *lines[3:]], "line 3 is damaged: a result .* is missing"),
         (lambda lines: [lines[0][:60] + b"\n", *lines[1:]], "line 1 is damaged"),
-        (lambda lines: [lines[0].replace(b'"format":1', b'"format":2'), *lines[1:]], "format 2 is newer"),
+        (lambda lines: [lines[0].replace(b'"format":2', b'"format":3'), *lines[1:]], "format 3 is newer"),
         (lambda lines: [line.replace(b"\n", b"\r") for line in lines], "end in CR"),
         (lambda lines: [line.strip() for line in lines], "line 1 is damaged"),
         (lambda lines: [*lines[:3], lines[3].strip(), lines[4]], "line 4 is damaged"),

@@ -4,6 +4,7 @@ An error is traced to the one that it wraps: its explicit cause, or the one in w
 raised on purpose. One that merely arose there is a bug in the handler, which no retry would mend.
 """
 
+import enum
 import errno
 import math
 import opcode
@@ -46,11 +47,19 @@ _LONGEST_REASON = 300
 _MOST_LINKS = 32
 
 
+class Remedy(enum.IntEnum):
+    """What is done about a fault. Of several in one call, the highest counts."""
+
+    COMPARE = 1  # a refusal that waiting won't mend: it is the config's failure only if others get through
+    RETRY = 2  # with backoff, for `retry_for`; after that, as COMPARE
+    ABORT = 3  # no config is to blame, and no call can succeed until the user acts
+
+
 class Fault(NamedTuple):
-    """Something that says nothing about the config, and so is never a result."""
+    """An error that comes from the surroundings, as far as one call can tell."""
 
     reason: str  # one line, with no secrets
-    retry: bool  # otherwise the sweep is aborted
+    remedy: Remedy
     status: int | None = None
     retry_after: float | None = None
     abandoned: bool = False  # the client gave up on a request that the service may yet bill
@@ -66,10 +75,12 @@ def _find(error: Any, links: int) -> Fault | None:
     if not isinstance(error, BaseException) or not links:
         return None
     if isinstance(error, Retry):
-        cause = _find(_wrapped(error), links - 1) or Fault("", True)
+        cause = _find(_wrapped(error), links - 1) or Fault("", Remedy.RETRY)
         after = _seconds(attribute(error, "after"))
         return cause._replace(
-            reason=_text(error), retry=True, retry_after=cause.retry_after if after is None else after
+            reason=_text(error),
+            remedy=Remedy.RETRY,
+            retry_after=cause.retry_after if after is None else after,
         )
     if isinstance(error, BaseExceptionGroup):
         return _of_group([_find(member, links - 1) for member in error.exceptions])
@@ -94,23 +105,23 @@ def _wrapped(error: BaseException) -> BaseException | None:
 def _of_group(found: list[Fault | None]) -> Fault | None:
     """One fault spoils the call. If a real failure came with it, the next attempt will show that."""
     faults = [fault for fault in found if fault is not None]
-    return max(faults, key=lambda f: (not f.retry, f.status == 429, f.retry_after or 0), default=None)
+    return max(faults, key=lambda f: (f.remedy, f.status == 429, f.retry_after or 0), default=None)
 
 
 def _of_status(error: BaseException, status: int) -> Fault | None:
     reason = f"HTTP {status}: {_summary(error)}"
     said = f"{reason} {attribute(error, 'response', 'text')}" if status in (400, 429) else ""
     if status in _FORBIDDEN or any(words in said for words in _DEAD_ACCOUNT):
-        return Fault(reason, False, status)
+        return Fault(reason, Remedy.ABORT, status)
     if status in (408, 429) or status >= 500:
-        return Fault(reason, True, status, _retry_after(error))
+        return Fault(reason, Remedy.RETRY, status, _retry_after(error))
     return None
 
 
 def _of_connection(error: BaseException) -> Fault:
     names = {type(link).__name__ for link in chain(error)}
     timed_out = any("Timeout" in name for name in names) and not names & _NEVER_SENT
-    return Fault(_summary(error), retry=not names & _BAD_SETUP, abandoned=timed_out)
+    return Fault(_summary(error), Remedy.ABORT if names & _BAD_SETUP else Remedy.RETRY, abandoned=timed_out)
 
 
 def _status(error: BaseException) -> int | None:

@@ -1,5 +1,6 @@
 """How a call ended, in a form that can leave its process."""
 
+import enum
 import traceback
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,23 +8,30 @@ from typing import Any, NamedTuple
 from .._values.errors import DefinitionError
 from .._values.outcome import Outcome, read_returned
 from .._values.secrets import REDACTED, is_named_secret
-from .faults import Fault, classify
+from .faults import Fault, Remedy, classify
 from .secrets import chain, printable, redact
 
 _LONGEST_ERROR = 16_000
-_TIMED_OUT = "TimeoutError: the objective timed out after"
 _PACKAGE = str(Path(__file__).parent.parent / "_")
+
+
+class Ending(enum.Enum):
+    FINAL = enum.auto()  # a score, or a failure that another attempt would only repeat, such as NaN
+    FAILED = enum.auto()  # an exception or a crash, which may not recur
+    TIMED_OUT = enum.auto()
+    DECLINED = enum.auto()  # the call was not made, as no worker is known to be healthy
 
 
 class Reply(NamedTuple):
     """With a ``fault``, the outcome is no result. ``exception`` never leaves the process that raised it."""
 
     outcome: Outcome
+    ending: Ending = Ending.FINAL
     fault: Fault | None = None
     exception: BaseException | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reply, (self.outcome, self.fault)
+        return Reply, (self.outcome, self.ending, self.fault)
 
 
 def returned(value: Any) -> Reply:
@@ -31,7 +39,9 @@ def returned(value: Any) -> Reply:
         outcome = read_returned(value)
     except DefinitionError as error:
         reason = _safe(str(error))
-        return Reply(Outcome(None, None, reason), Fault(reason, retry=False), DefinitionError(reason))
+        return Reply(
+            Outcome(None, None, reason), Ending.FINAL, Fault(reason, Remedy.ABORT), DefinitionError(reason)
+        )
     return Reply(outcome if outcome.metrics is None else outcome._replace(metrics=_safe(outcome.metrics)))
 
 
@@ -45,20 +55,16 @@ def raised(error: BaseException) -> Reply:
         text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
     fault = classify(error)
     _release_locals(error)
-    return Reply(Outcome(None, None, text), fault, cause)
+    return Reply(Outcome(None, None, text), Ending.FAILED, fault, cause)
 
 
-def failed(reason: str) -> Reply:
+def failed(reason: str, ending: Ending = Ending.FAILED) -> Reply:
     """A failure with no exception, such as a crashed worker."""
-    return Reply(Outcome(None, None, reason))
+    return Reply(Outcome(None, None, reason), ending)
 
 
 def timed_out(timeout: float | None) -> Reply:
-    return failed(f"{_TIMED_OUT} {timeout:g} s")
-
-
-def has_timed_out(reply: Reply) -> bool:
-    return (reply.outcome.error or "").startswith(_TIMED_OUT)
+    return failed(f"TimeoutError: the objective timed out after {timeout:g} s", Ending.TIMED_OUT)
 
 
 def _safe(value: Any, error: BaseException | None = None) -> Any:

@@ -18,6 +18,7 @@ class Call(NamedTuple):
     point: Point
     budget: int  # over examples: the example's position
     trial: Trial | None  # None unless the objective asks for it
+    is_decisive: bool = False  # its failure would be final, so only a healthy worker may make it
 
 
 @frozen(eq=False)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import attrs
 import msgspec
 
+from .._calls.examples import OverExamples
 from .._scheduling.definition import Definition
 from .._values.auto import Allowance
 from .._values.checks import brief
@@ -18,7 +19,7 @@ from ..samplers._default import Default
 from .records import Folder, Positive, StoredPlan
 from .stored_space import StoredNode, space_difference, store_space
 
-FORMAT = 1
+FORMAT = 2
 OPENING = b'{"halve":"checkpoint",'
 
 
@@ -43,7 +44,7 @@ class Header(msgspec.Struct, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def describe(definition: Definition, version: Any, examples: str | None) -> Header:
+def describe(definition: Definition, objective: Any, version: Any) -> Header:
     """The header, but for its id. A space that can't be stored is a ``SpaceError``."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
@@ -58,7 +59,7 @@ def describe(definition: Definition, version: Any, examples: str | None) -> Head
         lookahead=definition.lookahead,
         initial_configs=[list(point) for point in definition.initial],
         warm_start=hashlib.sha256(json.dumps(learnt).encode()).hexdigest() if learnt else None,
-        examples=examples,
+        examples=objective.fingerprint if isinstance(objective, OverExamples) else None,
         plan=store_plan(definition.plan),
         space=store_space(definition.space),
     )
@@ -79,6 +80,11 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
         if getattr(recorded, name) != getattr(wanted, name):
             found.append(text)
     return found
+
+
+def edits(recorded: Header, wanted: Header) -> list[str]:
+    """How the objective's code was edited, in words."""
+    return []
 
 
 def store_plan(plan: Plan) -> StoredPlan:

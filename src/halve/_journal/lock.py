@@ -8,7 +8,11 @@ from .._values.errors import CheckpointError
 _PATIENCE = 0.5  # seconds; a reader that checks for a writer holds the lock for an instant
 
 
-def acquire(checkpoint: Path, timeout: float = _PATIENCE) -> ExitStack:
+class Lock(ExitStack):
+    path: Path
+
+
+def acquire(checkpoint: Path, timeout: float = _PATIENCE) -> Lock:
     """Lock a checkpoint, making its folder if need be. Closing the result unlocks it."""
     import filelock
 
@@ -20,7 +24,8 @@ def acquire(checkpoint: Path, timeout: float = _PATIENCE) -> ExitStack:
         raise CheckpointError(f"{checkpoint} is in use: another run holds its lock") from error
     except OSError as error:
         raise CheckpointError(f"can't write beside {checkpoint}: {error.strerror}") from error
-    held = ExitStack()
+    held = Lock()
+    held.path = checkpoint
     held.callback(lock.release)
     return held
 

@@ -136,9 +136,11 @@ def _header(path: Path, line: bytes) -> Header | None:
         raise CheckpointError(
             f"{path} is not a halve checkpoint, which is JSON Lines in UTF-8 with our header"
         )
-    if (found := fields.get("format")) != FORMAT:
+    if (found := fields.get("format")) not in range(1, FORMAT + 1):
         advice = "is newer: upgrade halve" if isinstance(found, int) and found > FORMAT else "is unknown"
-        raise CheckpointError(f"{path}: this halve reads format {FORMAT}, and format {brief(found)} {advice}")
+        raise CheckpointError(
+            f"{path}: this halve reads formats up to {FORMAT}, and format {brief(found)} {advice}"
+        )
     try:
         return msgspec.convert(fields, Header)
     except _DAMAGE as error:

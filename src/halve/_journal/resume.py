@@ -3,11 +3,13 @@
 from pathlib import Path
 
 from attrs import evolve, frozen
+from msgspec.structs import replace
 
 from .._scheduling.definition import Definition
 from .._values.errors import CheckpointError
 from .._values.plan import Plan, continuation
-from .header import Header, differences, store_plan
+from . import format_1
+from .header import Header, differences, edits, store_plan
 from .past import Past
 from .reader import read
 from .records import StartLine
@@ -21,13 +23,20 @@ class Resumption:
     past: Past
     start: StartLine | None
     was_aborted: bool = False
+    new_header: Header | None = None  # to replace the one on file
 
 
-def resume(path: Path, definition: Definition, header: Header, lookahead_is_pinned: bool) -> Resumption:
+def resume(
+    path: Path, definition: Definition, header: Header, lookahead_is_pinned: bool, accept_changes: bool
+) -> Resumption:
     past = read(path, definition.space)
     if past is None:
         return Resumption(definition, Past(header, definition.space), None)
-    found = differences(past.header, header)
+    is_old = past.header.format == 1
+    comparable = replace(header, space=format_1.store_space(definition.space)) if is_old else header
+    found = differences(past.header, comparable)
+    if header.version is None and not accept_changes:
+        found += edits(past.header, header)
     lookahead = past.header.lookahead
     if lookahead_is_pinned and definition.sampler.learns and definition.lookahead != lookahead:
         found.append(f"lookahead was {lookahead} and is now {definition.lookahead}")
@@ -44,7 +53,10 @@ def resume(path: Path, definition: Definition, header: Header, lookahead_is_pinn
     was_aborted = past.was_aborted
     past.apply(start)
     definition = evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead)
-    return Resumption(definition, past, start, was_aborted)
+    new_header = None
+    if is_old or edits(past.header, header):
+        new_header = replace(header, id=past.header.id, lookahead=lookahead, plan=past.header.plan)
+    return Resumption(definition, past, start, was_aborted, new_header)
 
 
 def _plan_difference(recorded: Plan, wanted: Plan) -> str:

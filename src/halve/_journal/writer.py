@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 
 from .._values.errors import CheckpointError
+from .lock import Lock
 from .records import MAX_LINE, Line
 
 _SYNC_INTERVAL = 0.5
@@ -20,8 +21,9 @@ _SYNC_INTERVAL = 0.5
 class Writer:
     """After one failed write every later one fails, so that a torn line can only be the last."""
 
-    def __init__(self, path: Path, length: int) -> None:
+    def __init__(self, lock: Lock, length: int) -> None:
         """Open the file, and cut off whatever lies beyond ``length``."""
+        path = lock.path
         self._path, self._encode = path, msgspec.json.Encoder().encode
         self._error: OSError | None = None
         self._dirty = False
@@ -51,6 +53,15 @@ class Writer:
             self._error = error
         self._dirty = True
         self.check()
+
+    def replace_header(self, line: bytes) -> None:
+        """Swap the first line for another, atomically."""
+        draft = self._path.with_name(f".{self._path.name}.tmp")
+        draft.write_bytes(line + self._path.read_bytes().partition(b"\n")[2])
+        sync_path(draft)
+        draft.replace(self._path)
+        with open(self._path, "a+b") as file:
+            os.dup2(file.fileno(), self._file.fileno(), inheritable=False)
 
     def check(self) -> None:
         if self._error is not None:

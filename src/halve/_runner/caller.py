@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import anyio
 
-from .._calls.faults import Fault
-from .._calls.reply import Reply, has_timed_out
+from .._calls.faults import Fault, Remedy
+from .._calls.reply import Ending, Reply
 from .._values.limits import Limits
 from .._values.result import StopReason
 from ..events import Retrying
@@ -68,7 +68,7 @@ class Caller:
                 self._stuck_since = None
                 return Answer(reply, paid or 0.0, held)
             spending.journal(paid or 0.0, held)
-            if paid and spending.is_overcommitted() and fault.retry:
+            if paid and spending.is_overcommitted() and fault.remedy is Remedy.RETRY:
                 stop.drain(StopReason.MAX_COST)
             lasted = throttle.now() - ticket.time
             if attempt == 1 and self._stuck_since is not None:
@@ -87,12 +87,12 @@ class Caller:
         """Whether an attempt that reported no cost has probably had one."""
         if reply.fault is not None:
             return reply.fault.abandoned
-        return reply.outcome.score is None and (self._per_example or has_timed_out(reply))
+        return reply.outcome.score is None and (self._per_example or reply.ending is Ending.TIMED_OUT)
 
     def _backoff(self, unit: Unit, reply: Reply, fault: Fault, attempt: int, spent: float) -> float | None:
         """The wait before the next attempt. None if there is to be none."""
         stop, now, trial = self._stop, self._throttle.now(), unit.job.trial_id
-        if not fault.retry:
+        if fault.remedy is not Remedy.RETRY:
             stop.abort(f"the sweep stopped at trial {trial}: {fault.reason}", reply.exception)
             return None
         if self._stuck_since is None:

@@ -24,3 +24,4 @@ class Setup:
     limits: Limits
     checkpoint: Path | None
     header: "Header | None"  # set if there is a checkpoint
+    accept_changes: bool

@@ -44,18 +44,20 @@ async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
         folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
         yield Start(Core(setup.definition, announce=announce), new_id, folder)
         return
-    with lock.acquire(path), closing(Thread("checkpoint")) as thread:
+    with lock.acquire(path) as held, closing(Thread("checkpoint")) as thread:
         header = msgspec.structs.replace(setup.header, id=new_id)
         resumption, start = await thread.compute(_take_over, setup, path, header, announce)
-        if start.core.finished and not resumption.was_aborted:
+        if start.core.finished and not resumption.was_aborted and resumption.new_header is None:
             yield start
             return
-        start.journal = journal = Writer(path, resumption.past.length)
+        start.journal = journal = Writer(held, resumption.past.length)
         try:
             if resumption.start is None:
                 journal.write_bytes(resumption.past.header.line())
             else:
                 journal.write(resumption.start)
+            if resumption.new_header is not None:
+                await thread.compute(journal.replace_header, resumption.new_header.line())
             yield start
         finally:
             with anyio.CancelScope(shield=True):
@@ -64,7 +66,7 @@ async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
 
 
 def _take_over(setup: Setup, path: Path, header: Header, announce: bool) -> tuple[Resumption, Start]:
-    resumption = resume(path, setup.definition, header, setup.lookahead_is_pinned)
+    resumption = resume(path, setup.definition, header, setup.lookahead_is_pinned, setup.accept_changes)
     past = resumption.past
     core = Core(resumption.definition, past.evaluations, announce)
     core.replay()

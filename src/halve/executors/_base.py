@@ -4,7 +4,7 @@ import abc
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from .._calls.faults import Fault
+from .._calls.faults import Fault, Remedy
 from .._calls.reply import Reply, failed
 from .._calls.task import Call, Task
 
@@ -33,4 +33,4 @@ class Executor(abc.ABC):
 
 def unworkable(reason: str) -> Reply:
     """The executor itself has failed. That aborts the sweep, and counts against no config."""
-    return failed(reason)._replace(fault=Fault(reason, retry=False))
+    return failed(reason)._replace(fault=Fault(reason, Remedy.ABORT))
