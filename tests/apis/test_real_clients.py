@@ -98,7 +98,7 @@ async def test_what_each_client_raises(library):
     async with scorer(library, api.url) as score_one:
         refused = await fault_of(score_one)
     assert refused.retry
-    assert not refused.abandoned
+    assert not refused.is_billed
 
 
 def test_urllib():

@@ -62,7 +62,7 @@ class Fault(NamedTuple):
     remedy: Remedy
     status: int | None = None
     retry_after: float | None = None
-    abandoned: bool = False  # the client gave up on a request that the service may yet bill
+    is_billed: bool = False  # the service may have billed the attempt
 
 
 def classify(error: BaseException) -> Fault | None:
@@ -121,7 +121,7 @@ def _of_status(error: BaseException, status: int) -> Fault | None:
 def _of_connection(error: BaseException) -> Fault:
     names = {type(link).__name__ for link in chain(error)}
     timed_out = any("Timeout" in name for name in names) and not names & _NEVER_SENT
-    return Fault(_summary(error), Remedy.ABORT if names & _BAD_SETUP else Remedy.RETRY, abandoned=timed_out)
+    return Fault(_summary(error), Remedy.ABORT if names & _BAD_SETUP else Remedy.RETRY, is_billed=timed_out)
 
 
 def _status(error: BaseException) -> int | None:

@@ -86,7 +86,7 @@ class Caller:
     def _may_be_billed(self, reply: Reply) -> bool:
         """Whether an attempt that reported no cost has probably had one."""
         if reply.fault is not None:
-            return reply.fault.abandoned
+            return reply.fault.is_billed
         return reply.outcome.score is None and (self._per_example or reply.ending is Ending.TIMED_OUT)
 
     def _backoff(self, unit: Unit, reply: Reply, fault: Fault, attempt: int, spent: float) -> float | None:
