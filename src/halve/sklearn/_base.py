@@ -22,14 +22,17 @@ from ._fitting import Problem, count_rows, has_rows
 from ._folds import Folds, class_labels
 from ._likeness import folds_are_alike
 from ._meta import StandIn
+from ._metrics import SINGLE, Ranking, lists_metrics
 from ._results import Scores, brackets, cv_results, report_failures
 from ._search import Search
 from ._space import SearchSpace
+from ._winner import best_index
 
 _FLAG = bool | np.bool_
 _KINDS: dict[str, tuple[Any, str]] = {
     "resource": (str, "'n_samples' or the name of a parameter"),
-    "refit": (_FLAG | str, "True, False or the name of a metric"),
+    "refit": (_FLAG | str | Callable, "True, False, the name of a metric or a function"),
+    "return_train_score": (_FLAG, "True or False"),
     "verbose": (_FLAG | numbers.Integral, "an int"),
     "n_jobs": (numbers.Integral | None, "an int or None"),
     "racing": (_FLAG, "True or False"),
@@ -48,6 +51,7 @@ class BaseSearch(StandIn):
     random_seed: int | None
     progress_callback: Callable[[dict[str, Any]], object] | None
     error_score: float | str
+    return_train_score: bool
     racing: bool
     checkpoint: str | os.PathLike[str] | None
 
@@ -63,9 +67,12 @@ class BaseSearch(StandIn):
         scores = Scores(evaluator, np.nan if self.error_score == "raise" else float(self.error_score))
         evaluations = self._search(evaluator, plan, scores)
         report_failures(evaluator)
-        self._record(evaluator, plan, cv_results(evaluations, evaluator, scores))
-        for stale in ("best_estimator_", "refit_time_"):
+        for stale in ("best_index_", "best_params_", "best_score_", "best_estimator_", "refit_time_"):
             self.__dict__.pop(stale, None)
+        self._record_scorers(evaluator)
+        self._record(evaluator, plan, cv_results(evaluations, evaluator, scores, self._metrics(evaluator)))
+        if self.refit or not self.multimetric_:
+            self._record_winner(evaluator)
         if self.refit:
             self._refit(evaluator.problem)
         self.total_time_ = time.perf_counter() - start
@@ -99,8 +106,6 @@ class BaseSearch(StandIn):
             raise DefinitionError(f"progress_callback must be callable, not {brief(self.progress_callback)}")
         if not (isinstance(self.error_score, numbers.Real) or self.error_score == "raise"):
             raise DefinitionError(f"error_score must be 'raise' or a number, not {brief(self.error_score)}")
-        if isinstance(self.scoring, list | tuple | set | dict) and self.refit not in self.scoring:
-            raise DefinitionError(f"refit must name the metric to maximise, one of {list(self.scoring)}")
 
     def _check_names(self, names: list[str]) -> None:
         if self.resource in names:
@@ -116,6 +121,7 @@ class BaseSearch(StandIn):
 
     def _evaluator(self, X: Any, y: Any, params: dict[str, Any]) -> Evaluator:
         space, scorer = SearchSpace(self.param_distributions), self._scorer()
+        ranking = Ranking(self.scoring, self.refit)
         self._check_names(space.names)
         X, y = indexable(X, y)
         if (n_rows := count_rows(X)) is None:
@@ -128,9 +134,11 @@ class BaseSearch(StandIn):
             y=y,
             n_rows=n_rows,
             scorer=scorer,
+            lenient_scorer=self._scorer(raises=False) if lists_metrics(self.scoring) else scorer,
             fit_params=routed.fit,
             score_params=routed.score,
             raises=self.error_score == "raise",
+            scores_train=bool(self.return_train_score),
         )
         return Evaluator(
             self.estimator,
@@ -139,7 +147,7 @@ class BaseSearch(StandIn):
             folds,
             resource=self.resource,
             top=self._full_resource(n_rows),
-            metric=self._metric,
+            ranking=ranking,
             n_jobs=self.n_jobs,
         )
 
@@ -197,16 +205,33 @@ class BaseSearch(StandIn):
             return path / f"{fingerprint(definition)}.jsonl"
         return path
 
+    def _metrics(self, evaluator: Evaluator) -> list[str]:
+        if lists_metrics(self.scoring):
+            return list(self._ordered_scoring)
+        return list(dict.fromkeys(name for fit in evaluator.all_fits() for name in fit.scores))
+
+    def _record_scorers(self, evaluator: Evaluator) -> None:
+        is_listed = lists_metrics(self.scoring)
+        self.scorer_ = self._scorers_by_name() if is_listed else evaluator.problem.scorer
+        self.multimetric_ = is_listed or self._metrics(evaluator) != [SINGLE]
+        self._metric = evaluator.metric
+
     def _record(self, evaluator: Evaluator, plan: Plan, results: dict[str, Any]) -> None:
-        metric, first = evaluator.metric, plan.brackets[0]
-        self.cv_results_, self.brackets_ = results, brackets(plan, results, metric)
-        self.best_index_ = int(results[f"rank_test_{metric}"].argmin())
-        self.best_params_ = dict(results["params"][self.best_index_])
-        self.best_score_ = float(results[f"mean_test_{metric}"][self.best_index_])
-        self.scorer_, self.n_splits_ = evaluator.problem.scorer, evaluator.folds.n_splits
+        first = plan.brackets[0]
+        self.cv_results_ = results
+        self.brackets_ = brackets(plan, results, evaluator.metric)
+        self.n_splits_ = evaluator.folds.n_splits
         self.n_rounds_ = len(first.rounds)
         self.n_candidates_per_round_ = [n_configs for n_configs, _ in first.rounds]
         self.resources_per_round_ = [budget for _, budget in first.rounds]
+
+    def _record_winner(self, evaluator: Evaluator) -> None:
+        self.best_index_ = best_index(self.cv_results_, self.refit, evaluator.metric)
+        self.best_params_ = dict(self.cv_results_["params"][self.best_index_])
+        if self.resource != ROWS:  # a function may pick a row of an early round
+            self.best_params_[self.resource] = evaluator.top
+        if not callable(self.refit):
+            self.best_score_ = float(self.cv_results_[f"mean_test_{evaluator.metric}"][self.best_index_])
 
     def _refit(self, problem: Problem) -> None:
         start, model = time.perf_counter(), configured(self.estimator, self.best_params_)

@@ -29,11 +29,14 @@ class HyperbandSearchCV(BaseSearch):
         scoring: as in ``GridSearchCV``. By default, the estimator's ``score``.
         cv: as in ``GridSearchCV``. The folds are cut once, and all brackets share them.
         refit: whether to fit the winner on all the data. With several metrics, the one to maximise.
+            A function gets ``cv_results_`` and gives the winner's index. Unless a metric is named here,
+            candidates are ranked by the first in ``scoring``.
         verbose: whether to show progress.
         n_jobs: joblib workers. The result does not depend on it.
         random_seed: for candidates and subsamples. None is the same as 0.
         progress_callback: gets ``{"params", "score", "resource"}`` for each candidate in each round.
         error_score: what a failed fit shows in ``cv_results_``, or ``"raise"``. Failures rank last.
+        return_train_score: whether ``cv_results_`` also has scores on the rows that each fit was given.
         racing: whether to leave out folds that a candidate is unlikely to need, where the folds are alike.
             The winner runs them all.
         checkpoint: a file to resume from, or a folder in which each distinct search gets a file.
@@ -43,6 +46,7 @@ class HyperbandSearchCV(BaseSearch):
         best_estimator_: the winner, refitted.
         cv_results_: a row for each candidate in each round. Rank 1 is the winner.
         brackets_: ``n_candidates``, ``min_resource`` and ``best_score`` of each bracket.
+        multimetric_, scorer_: whether there are several metrics; the scorer, or a dict of the listed ones.
     """
 
     def __init__(
@@ -56,13 +60,14 @@ class HyperbandSearchCV(BaseSearch):
         n_brackets: int | str = "auto",
         scoring: Any = None,
         cv: Any = 5,
-        refit: bool | str = True,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
         verbose: int = 0,
         n_jobs: int | None = 1,
         random_seed: int | None = None,
         progress_callback: Callable[[dict[str, Any]], object] | None = None,
         *,
         error_score: float | str = math.nan,
+        return_train_score: bool = False,
         racing: bool = True,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -114,13 +119,14 @@ class SuccessiveHalvingSearchCV(BaseSearch):
         aggressive_elimination: bool = False,
         scoring: Any = None,
         cv: Any = 5,
-        refit: bool | str = True,
+        refit: bool | str | Callable[[dict[str, Any]], int] = True,
         verbose: int = 0,
         n_jobs: int | None = 1,
         random_seed: int | None = None,
         progress_callback: Callable[[dict[str, Any]], object] | None = None,
         *,
         error_score: float | str = math.nan,
+        return_train_score: bool = False,
         racing: bool = True,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> None:

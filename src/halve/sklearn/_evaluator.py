@@ -2,7 +2,7 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import anyio
@@ -12,12 +12,12 @@ import numpy as np
 from sklearn import clone, config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._values.errors import DefinitionError
 from .._values.evaluation import Evaluation
 from .._values.space import Point
 from ._continuation import warm_start_switch
 from ._fitting import Attempt, Fit, Problem
 from ._folds import Folds
+from ._metrics import Ranking
 from ._space import SearchSpace
 
 ROWS = "n_samples"
@@ -30,7 +30,7 @@ def configured(estimator: Any, params: dict[str, Any]) -> Any:
 
 
 class Evaluator:
-    """``top`` is the full resource, and ``metric`` the name of the score that is maximised."""
+    """``top`` is the full resource."""
 
     def __init__(
         self,
@@ -41,11 +41,13 @@ class Evaluator:
         *,
         resource: str,
         top: int,
-        metric: str,
+        ranking: Ranking,
         n_jobs: int | None,
     ) -> None:
         self.estimator, self.space, self.problem, self.folds = estimator, space, problem, folds
-        self.resource, self.top, self.metric = resource, top, metric
+        self.resource = resource
+        self.top = top
+        self._ranking = ranking
         # These settings belong to the calling thread, and the fits may run in others.
         self._config = get_config()
         self._backend = joblib.parallel.get_active_backend()[0]
@@ -54,6 +56,11 @@ class Evaluator:
         self._turns: dict[Hashable, anyio.Lock] = {}
         self._holders: defaultdict[Hashable, set[int]] = defaultdict(set)
         self._unfinished: dict[Hashable, dict[int, tuple[int, Any]]] = {}
+
+    @property
+    def metric(self) -> str:
+        """The name of the score that is maximised."""
+        return self._ranking.metric
 
     def params(self, point: Point, budget: int) -> dict[str, Any]:
         return self.space.params(point) | ({} if self.resource == ROWS else {self.resource: budget})
@@ -84,14 +91,24 @@ class Evaluator:
         known, wanted = self.fits(point, budget), range(n_folds)
         async with self._turns.setdefault(self.space.key(point), anyio.Lock()):
             if missing := [fold for fold in wanted if fold not in known]:
-                fit = self._fit_on_samples if self.resource == ROWS else self._fit_or_continue
-                known.update(await fit(point, budget, missing))
+                self._keep(point, budget, await self._fit(point, budget, missing))
         score = self._mean({fold: known[fold] for fold in wanted})
         return {"score": score, "folds": [[fold, *known[fold]] for fold in wanted]}
 
     def recall(self, point: Point, budget: int, evaluation: Evaluation) -> None:
         """Take over the fits of an evaluation from a checkpoint."""
-        self.fits(point, budget).update({fold: Fit(*fit) for fold, *fit in evaluation.metrics["folds"]})
+        self._keep(point, budget, {fold: Fit(*fit) for fold, *fit in evaluation.metrics["folds"]})
+
+    async def add_train_scores(self, evaluations: Sequence[Evaluation]) -> None:
+        """Repeat the fits that a checkpoint holds without train scores. Their test scores stand."""
+        for evaluation in evaluations:
+            known = self.fits(evaluation.point, evaluation.budget)
+            if missing := [fold for fold, fit in known.items() if fit.scores and fit.train_scores is None]:
+                for fold, fit in (await self._fit(evaluation.point, evaluation.budget, missing)).items():
+                    known[fold] = known[fold]._replace(
+                        train_scores=fit.train_scores or {}, train_error=fit.train_error or fit.error
+                    )
+                self._unfinished.clear()
 
     def hold(self, evaluation: Evaluation) -> None:
         """Keep a trial's models until it is released. Trials with equal parameters share them."""
@@ -103,19 +120,26 @@ class Evaluator:
         if not self._holders[key]:
             self._unfinished.pop(key, None)
 
-    def _mean(self, fits: dict[int, Fit]) -> float:
-        return float(np.mean([self._score(fits[fold]) for fold in sorted(fits)]))
+    def _keep(self, point: Point, budget: int, fits: dict[int, Fit]) -> None:
+        for fit in fits.values():
+            if fit.error is None:
+                self._ranking.settle(fit.scores)
+        self.fits(point, budget).update(fits)
 
-    def _score(self, fit: Fit) -> float:
-        if fit.error is not None:
-            return np.nan
-        if self.metric not in fit.scores:
-            raise DefinitionError(f"refit must name the metric to maximise, one of {list(fit.scores)}")
-        return fit.scores[self.metric]
+    def _mean(self, fits: dict[int, Fit]) -> float:
+        return float(np.mean([fits[fold].scores.get(self.metric, np.nan) for fold in sorted(fits)]))
+
+    def _has_failed(self, fit: Fit) -> bool:
+        """The failure of a metric that is only reported does not count."""
+        return fit.error is not None and self.metric not in fit.scores
 
     def _template(self, point: Point, budget: int) -> Any:
         with config_context(**self._config):
             return configured(self.estimator, self.params(point, budget))
+
+    async def _fit(self, point: Point, budget: int, folds: list[int]) -> dict[int, Fit]:
+        fit = self._fit_on_samples if self.resource == ROWS else self._fit_or_continue
+        return await fit(point, budget, folds)
 
     async def _fit_on_samples(self, point: Point, size: int, folds: list[int]) -> dict[int, Fit]:
         """A sample may lack a category, or the rows for 50 neighbours, so a failure gets twice the rows."""
@@ -124,7 +148,7 @@ class Evaluator:
             is_last = size >= self.top
             calls = [(clone(template), *self.folds.rows(fold, size), False, is_last) for fold in folds]
             fits.update(zip(folds, (fit for fit, _ in await self._run(calls)), strict=True))
-            folds = [fold for fold in folds if fits[fold].error and not is_last]
+            folds = [fold for fold in folds if self._has_failed(fits[fold]) and not is_last]
             size = min(self.top, 2 * size)
         return fits
 

@@ -12,37 +12,58 @@ from sklearn.utils import _safe_indexing, get_tags
 from .._values.checks import brief
 from .._values.errors import DefinitionError
 from ._folds import Rows
+from ._metrics import SINGLE
 
 
 class Fit(NamedTuple):
-    """A fit that failed has an ``error`` and no scores. A single metric is named "score"."""
+    """A metric that failed has no score, and a fit that failed has none at all. ``error`` says why.
+
+    ``train_scores`` is None if the model was not scored on its training rows. Checkpoints hold the fields in
+    this order, and older ones end at ``error``.
+    """
 
     scores: dict[str, float]
     fit_time: float
     score_time: float
     error: str | None = None
+    train_scores: dict[str, float] | None = None
+    train_error: str | None = None
 
 
 @frozen(eq=False, kw_only=True)
 class Problem:
+    """Where ``scorer`` raises as soon as one of several metrics does, ``lenient_scorer`` gives the others."""
+
     X: Any
     y: Any
     n_rows: int
     scorer: Any
+    lenient_scorer: Any
     fit_params: Mapping[str, Any]
     score_params: Mapping[str, Any]
     raises: bool
+    scores_train: bool
 
     def attempt(self, model: Any, train: Rows, test: Rows, keep: bool, is_last: bool) -> "Attempt":
         """``is_last`` is false if a failure will be tried again."""
         columns = train if get_tags(model).input_tags.pairwise else None
         if columns is not None and getattr(self.X, "shape", ()) != (self.n_rows, self.n_rows):
             raise DefinitionError("a precomputed kernel or distance must be a square array or sparse matrix")
-        fit = partial(model.fit, *self._data(train, columns), **self._metadata(self.fit_params, train))
-        score = partial(
-            self.scorer, model, *self._data(test, columns), **self._metadata(self.score_params, test)
+        raises = self.raises and is_last
+        scorer = self.scorer if raises else self.lenient_scorer
+
+        def scoring(data: tuple[Any, ...], rows: Rows) -> Callable[[], Any]:
+            return partial(scorer, model, *data, **self._metadata(self.score_params, rows))
+
+        train_data = self._data(train, columns)
+        return Attempt(
+            fit=partial(model.fit, *train_data, **self._metadata(self.fit_params, train)),
+            score=scoring(self._data(test, columns), test),
+            score_train=scoring(train_data, train) if self.scores_train else None,
+            kept=model if keep else None,
+            raises=raises,
+            is_lenient=scorer is not self.scorer,
         )
-        return Attempt(fit, score, model if keep else None, self.raises and is_last)
 
     def _data(self, rows: Rows, columns: Rows | None) -> tuple[Any, ...]:
         X = _safe_indexing(self.X, rows)
@@ -62,21 +83,38 @@ class Attempt(NamedTuple):
 
     fit: Callable[[], Any]
     score: Callable[[], Any]
+    score_train: Callable[[], Any] | None
     kept: Any  # the model, if it is wanted back
     raises: bool
+    is_lenient: bool  # whether a metric that fails gives its traceback as its score
 
     def run(self) -> tuple[Fit, Any]:
-        start, fitted = time.perf_counter(), None
+        start = time.perf_counter()
         try:
             self.fit()
-            fitted = time.perf_counter()
-            scores = self.score()
         except Exception:
             if self.raises:
                 raise
-            now = time.perf_counter()
-            return Fit({}, (fitted or now) - start, now - (fitted or now), traceback.format_exc()), None
-        return Fit(_named(scores), fitted - start, time.perf_counter() - fitted), self.kept
+            return Fit({}, time.perf_counter() - start, 0.0, traceback.format_exc()), None
+        fitted = time.perf_counter()
+        scores, error = self._scores(self.score)
+        score_time = time.perf_counter() - fitted
+        on_train = (None, None) if self.score_train is None else self._scores(self.score_train)
+        return Fit(scores, fitted - start, score_time, error, *on_train), self.kept if scores else None
+
+    def _scores(self, score: Callable[[], Any]) -> tuple[dict[str, float], str | None]:
+        """The metrics that gave a score, and the first error among the others."""
+        try:
+            scores = score()
+        except Exception:
+            if self.raises:
+                raise
+            return {}, traceback.format_exc()
+        if not self.is_lenient:
+            return _named(scores), None
+        errors = {name: text for name, text in scores.items() if isinstance(text, str)}
+        numbers = {name: number for name, number in scores.items() if name not in errors}
+        return _named(numbers), next(iter(errors.values()), None)
 
 
 def count_rows(value: Any) -> int | None:
@@ -95,7 +133,7 @@ def has_rows(value: Any, n_rows: int) -> bool:
 
 
 def _named(scores: Any) -> dict[str, float]:
-    named = scores if isinstance(scores, Mapping) else {"score": scores}
+    named = scores if isinstance(scores, Mapping) else {SINGLE: scores}
     try:
         return {
             str(name): float(score.item() if hasattr(score, "item") else score + 0)

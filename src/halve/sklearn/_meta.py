@@ -3,6 +3,7 @@
 import copy
 import inspect
 import warnings
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from sklearn import get_config
@@ -40,9 +41,10 @@ class StandIn(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     estimator: Any
     scoring: Any
     cv: Any
-    refit: bool | str
+    refit: bool | str | Callable[[dict[str, Any]], int]
     best_estimator_: Any
     scorer_: Any
+    _metric: str
 
     predict = _delegated("predict")
     predict_proba = _delegated("predict_proba")
@@ -65,13 +67,17 @@ class StandIn(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         return self._refitted("feature_names_in_")
 
     def score(self, X: Any, y: Any = None, **params: Any) -> Any:
-        """The search's own metric, for the refitted best estimator."""
+        """The metric that the search ranked by, for the refitted best estimator."""
         self._check_refit("score")
         check_is_fitted(self)
+        is_listed = isinstance(self.scorer_, dict)
         if _is_routing():
             params = process_routing(self, "score", **params).scorer["score"]
-        score = self.scorer_(self.best_estimator_, X, y, **params)
-        return score[self._metric] if isinstance(score, dict) else score
+            if is_listed:  # each metric has its own requests
+                params = process_routing(self._scorer(), "score", **params)[self._metric]["score"]
+        scorer = self.scorer_[self._metric] if is_listed else self.scorer_
+        score = scorer(self.best_estimator_, X, y, **params)
+        return score[self._metric] if isinstance(score, Mapping) else score
 
     def get_metadata_routing(self) -> Any:
         """Metadata of ``fit`` goes to the estimator, the scorer and the splitter that request it."""
@@ -91,19 +97,21 @@ class StandIn(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
             setattr(tags.input_tags, name, getattr(inner.input_tags, name))
         return tags
 
-    @property
-    def _metric(self) -> str:
-        return self.refit if isinstance(self.refit, str) and not self._has_one_metric else "score"
-
-    @property
-    def _has_one_metric(self) -> bool:
-        return isinstance(self.scoring, str | None)
-
-    def _scorer(self) -> Any:
+    def _scorer(self, *, raises: bool = True) -> Any:
         try:
-            return check_scoring(self.estimator, self.scoring)
+            return check_scoring(self.estimator, self._ordered_scoring, raise_exc=raises)
         except (TypeError, ValueError) as error:
             raise DefinitionError(str(error)) from None
+
+    def _scorers_by_name(self) -> dict[str, Any]:
+        scoring = self._ordered_scoring
+        named = scoring if isinstance(scoring, dict) else {name: name for name in scoring}
+        return {name: check_scoring(self.estimator, metric) for name, metric in named.items()}
+
+    @property
+    def _ordered_scoring(self) -> Any:
+        """A set's own order differs between processes, and would change the checkpoint's digest."""
+        return sorted(self.scoring, key=str) if isinstance(self.scoring, set) else self.scoring
 
     def _route(self, scorer: Any, params: dict[str, Any]) -> Routed:
         if _is_routing():

@@ -21,7 +21,7 @@ class NoCandidate(HalveError, ValueError, TypeError):
 
 
 class Scores:
-    """The evaluations' scores as they are shown: a failed fit counts as ``error_score``."""
+    """The evaluations' scores as they are shown: a failed fit or metric counts as ``error_score``."""
 
     def __init__(self, evaluator: Evaluator, error_score: float) -> None:
         self._evaluator, self._error_score = evaluator, error_score
@@ -29,6 +29,10 @@ class Scores:
     def by_fold(self, evaluation: Evaluation, metric: str) -> dict[int, float]:
         fits = self._evaluator.fits(evaluation.point, evaluation.budget)
         return {fold: fits[fold].scores.get(metric, self._error_score) for fold in sorted(fits)}
+
+    def train_by_fold(self, evaluation: Evaluation, metric: str) -> dict[int, float]:
+        fits = self._evaluator.fits(evaluation.point, evaluation.budget)
+        return {fold: (fits[fold].train_scores or {}).get(metric, self._error_score) for fold in sorted(fits)}
 
     def mean(self, evaluation: Evaluation, metric: str) -> float:
         """For a finalist that left the race, the winner's mean less its lead on the folds that both ran.
@@ -39,12 +43,15 @@ class Scores:
         left_early = evaluation.budget == evaluator.top and len(scores) < evaluator.folds.n_splits
         if not (left_early and evaluator.is_sound(evaluation.point, evaluation.budget) and evaluator.leader):
             return float(np.mean(list(scores.values())))
-        best = {fold: fit.scores.get(metric, np.nan) for fold, fit in sorted(evaluator.leader.items())}
+        leader = sorted(evaluator.leader.items())
+        best = {fold: fit.scores.get(metric, self._error_score) for fold, fit in leader}
         lead = float(np.mean([best[fold] - score for fold, score in scores.items()]))
         return float(np.mean(list(best.values()))) - (max(lead, 0.0) if metric == evaluator.metric else lead)
 
 
-def cv_results(evaluations: Sequence[Evaluation], evaluator: Evaluator, scores: Scores) -> dict[str, Any]:
+def cv_results(
+    evaluations: Sequence[Evaluation], evaluator: Evaluator, scores: Scores, metrics: list[str]
+) -> dict[str, Any]:
     fits = [list(evaluator.fits(e.point, e.budget).values()) for e in evaluations]
     params = [evaluator.params(e.point, e.budget) for e in evaluations]
     results: dict[str, Any] = {
@@ -61,15 +68,17 @@ def cv_results(evaluations: Sequence[Evaluation], evaluator: Evaluator, scores: 
         results[f"param_{name}"] = _column(name, params)
     results["params"] = params
     sound = np.array([evaluator.is_sound(e.point, e.budget) for e in evaluations])
-    for metric in dict.fromkeys(name for row in fits for fit in row for name in fit.scores):
+    n_splits = evaluator.folds.n_splits
+    for metric in metrics:
         rows = [scores.by_fold(e, metric) for e in evaluations]
-        for fold in range(evaluator.folds.n_splits):
-            results[f"split{fold}_test_{metric}"] = np.array([row.get(fold, np.nan) for row in rows])
+        results |= _score_columns(f"test_{metric}", rows, n_splits)
         with np.errstate(invalid="ignore"):
             means = np.array([scores.mean(e, metric) for e in evaluations])
-            results[f"mean_test_{metric}"] = means
-            results[f"std_test_{metric}"] = np.array([np.std(list(row.values())) for row in rows])
+        results[f"mean_test_{metric}"] = means
         results[f"rank_test_{metric}"] = _ranks(results, means, sound & np.isfinite(means))
+        if evaluator.problem.scores_train:
+            rows = [scores.train_by_fold(e, metric) for e in evaluations]
+            results |= _score_columns(f"train_{metric}", rows, n_splits)
     return results
 
 
@@ -92,7 +101,7 @@ def report_failures(evaluator: Evaluator) -> None:
     """Warn if some fits failed, and raise if that leaves no winner."""
     fits = evaluator.all_fits()
     problems = Counter(filter(None, (_problem(fit, evaluator.metric) for fit in fits)))
-    details = "\n".join(f"{count} with:\n{problem}" for problem, count in problems.most_common(5))
+    details = _details(problems)
     failed = problems.total()
     if not evaluator.leader:
         share = f"All the {failed} fits" if failed == len(fits) else f"{failed} of {len(fits)} fits"
@@ -105,10 +114,34 @@ def report_failures(evaluator: Evaluator) -> None:
             f"{failed} fits failed out of a total of {len(fits)}; their candidates rank last.\n{details}"
         )
         warnings.warn(message, FitFailedWarning, stacklevel=3)
+    scored = (fit for fit in fits if evaluator.metric in fit.scores)
+    if unscored := Counter(filter(None, (fit.error or fit.train_error for fit in scored))):
+        message = (
+            f"Scoring failed for {unscored.total()} of {len(fits)} fits, in scores that the search does not "
+            f"rank by; those are set to error_score.\n{_details(unscored)}"
+        )
+        warnings.warn(message, stacklevel=3)
 
 
 def _problem(fit: Fit, metric: str) -> str | None:
-    return fit.error or (None if np.isfinite(fit.scores[metric]) else f"a score of {fit.scores[metric]}")
+    if metric not in fit.scores:
+        return fit.error
+    return None if np.isfinite(fit.scores[metric]) else f"a score of {fit.scores[metric]}"
+
+
+def _details(problems: Counter[str]) -> str:
+    return "\n".join(f"{count} with:\n{problem}" for problem, count in problems.most_common(5))
+
+
+def _score_columns(name: str, rows: list[dict[int, float]], n_splits: int) -> dict[str, Any]:
+    """A fold that was left out is NaN, and counts in neither the mean nor the deviation."""
+    columns = {
+        f"split{fold}_{name}": np.array([row.get(fold, np.nan) for row in rows]) for fold in range(n_splits)
+    }
+    with np.errstate(invalid="ignore"):
+        columns[f"mean_{name}"] = np.array([np.mean(list(row.values())) for row in rows])
+        columns[f"std_{name}"] = np.array([np.std(list(row.values())) for row in rows])
+    return columns
 
 
 def _column(name: str, params: list[dict[str, Any]]) -> Any:

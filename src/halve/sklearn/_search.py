@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,9 @@ class Search:
             self._finals(finalists)
             for evaluation in finalists:
                 self.report(evaluation)
+        if self.evaluator.problem.scores_train:
+            complete: Callable[[], Awaitable[Any]] = partial(self.evaluator.add_train_scores, evaluations)
+            run_blocking(complete)
         return evaluations
 
     @property
