@@ -1,25 +1,38 @@
-"""From the space that a user writes to a checked ``Space``."""
+"""From the space that a user writes to a checked ``Space``.
+
+An entry that is plainly meant as a parameter is searched or refused. Only what is left is a constant.
+"""
 
 import copy
 import math
-from collections.abc import KeysView, Mapping, ValuesView
+from collections.abc import Mapping, Set
 from typing import Any
 
 from .checks import brief, finite_number, positive_number, whole_number
 from .configspace import is_configspace, tree_of
 from .errors import DefinitionError, SpaceError
+from .foreign import SPELLING, converted, is_distribution, tuner_of
 from .literals import NotLiteral, identity, to_json, unwrapped
 from .nodes import Categorical, Node, Normal, Numeric
+from .options import (
+    CHOICE_KEYS,
+    PARAMETERS,
+    PRIOR_KEYS,
+    RANGE_KEYS,
+    check_options,
+    is_exponent,
+    not_text,
+    number_in,
+)
 from .parameters import Branch, Choice, Float, Int
 from .space import Space
+from .vectors import AS_CONSTANT, is_vector, items_of
+from .vectors import MAX_OPTIONS as MAX_OPTIONS
 
 MAX_DEPTH = 200
 MAX_PARAMETERS = 50_000
-MAX_OPTIONS = 1_000_000
 
 _LARGEST_INT = 2**53  # beyond it, floats skip whole numbers
-_PARAMETERS = (Float, Int, Choice, Branch)
-_PRIOR_KEYS = {"prior", "prior_strength"}
 
 
 def parse_space(space: Any) -> Space:
@@ -70,7 +83,7 @@ class _Parser:
     def _add_node(self, entry: Any, place: dict[str, Any]) -> dict[int, tuple[Any, Any]]:
         """Add one parameter, and give the key and sub-space of each option that has one."""
         try:
-            parameter, branches = _parameter(entry)
+            parameter, branches = _parameter(place["name"], entry)
             if parameter.prior_strength is not None:
                 if parameter.prior is None:
                     raise DefinitionError("prior_strength needs a prior")
@@ -95,7 +108,7 @@ class _Parser:
             raise SpaceError(f"{place['path']}: {error}") from None
 
 
-def _parameter(entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
+def _parameter(name: str, entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
     """Any accepted form as a parameter, and its branches."""
     if isinstance(entry, Float | Int | Choice):
         return entry, {}
@@ -104,18 +117,18 @@ def _parameter(entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
             raise DefinitionError(f"Branch takes a dict from value to sub-space, not {brief(entry.branches)}")
         choice = Choice(list(entry.branches), prior=entry.prior, prior_strength=entry.prior_strength)
         return choice, entry.branches
+    if tuner_of(entry):
+        return converted(entry), {}
     if isinstance(entry, Mapping):
-        return _from_dict(entry)
-    if isinstance(entry, KeysView | ValuesView):
-        return Choice(list(entry)), {}
-    if _is_list(entry):
+        return _from_dict(name, entry)
+    if is_vector(entry):
         return Choice(entry), {}
-    if isinstance(entry, set | frozenset):
+    if isinstance(entry, Set):
         raise DefinitionError("a set has no fixed order; write a list")
-    if hasattr(entry, "rvs") or hasattr(entry, "__next__") or any(entry is kind for kind in _PARAMETERS):
-        raise DefinitionError(
-            f"{brief(entry)} is not a parameter; write Float(low, high), Int(...) or a list"
-        )
+    if is_distribution(entry):
+        raise DefinitionError(f"the distribution {brief(entry)} is not searched; {SPELLING}; {AS_CONSTANT}")
+    if hasattr(entry, "__next__") or any(entry is kind for kind in PARAMETERS):
+        raise DefinitionError(f"{brief(entry)} is not a parameter; {SPELLING}")
     if isinstance(entry, tuple) and _looks_like_range(entry):
         raise DefinitionError(
             f"{brief(entry)} could be a range or a constant; write Float(low, high), Int(low, high), "
@@ -124,28 +137,27 @@ def _parameter(entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
     return Choice([entry]), {}
 
 
-def _is_list(entry: Any) -> bool:
-    is_vector = type(entry).__module__ == "numpy" and getattr(entry, "ndim", None) == 1
-    return is_vector or isinstance(entry, list | range)
-
-
 def _looks_like_range(entry: tuple[Any, ...]) -> bool:
-    if len(entry) not in (2, 3) or not all(type(unwrapped(end)) in (int, float) for end in entry[:2]):
+    if len(entry) not in (2, 3):
         return False
-    return entry[0] < entry[1] and all(isinstance(tag, str) for tag in entry[2:])
+    low, high = (float(end) if is_exponent(end) else unwrapped(end) for end in entry[:2])
+    if type(low) not in (int, float) or type(high) not in (int, float):
+        return False
+    return low < high and all(isinstance(tag, str) for tag in entry[2:])
 
 
-def _from_dict(entry: Mapping[Any, Any]) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
+def _from_dict(name: str, entry: Mapping[Any, Any]) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
     is_choice = "values" in entry
     if not is_choice and not ("min" in entry and "max" in entry):
+        check_options(name, [entry], None)  # a dict of parameters calls for other advice
         raise DefinitionError(
             "a dict needs 'values', or both 'min' and 'max'; for a constant dict, put it in a list"
         )
-    allowed = _PRIOR_KEYS | ({"values", "next_level"} if is_choice else {"min", "max", "log", "int"})
+    allowed = CHOICE_KEYS if is_choice else RANGE_KEYS
     for key in entry:
         if key not in allowed:
             raise DefinitionError(f"unknown key {brief(key)}; the keys here are {', '.join(sorted(allowed))}")
-    priors = {key: entry.get(key) for key in _PRIOR_KEYS}
+    priors = {key: entry.get(key) for key in PRIOR_KEYS}
     if not is_choice:
         kind: Any = Int if _flag("int", entry.get("int", False)) else Float
         return kind(entry["min"], entry["max"], log=entry.get("log", False), **priors), {}
@@ -175,6 +187,8 @@ def _numeric(parameter: Float | Int, place: dict[str, Any]) -> Numeric:
 
 
 def _bound(name: str, value: Any, integer: bool) -> float:
+    if number_in(value) is not None:
+        raise DefinitionError(f"{name} must be a finite number, but {not_text(value)}")
     number = finite_number(name, value)
     if not integer:
         return number
@@ -202,16 +216,18 @@ def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
     options, labels = parameter.options, None
     if isinstance(options, Mapping):
         labels, options = tuple(map(unwrapped, options)), list(options.values())
-    if not (_is_list(options) or isinstance(options, tuple)) or not len(options[:1]):
+    items = items_of(options) if is_vector(options) or isinstance(options, tuple) else ()
+    if not items:
         raise DefinitionError(
             f"a choice needs a list or a dict with at least one option, not {brief(options)}"
         )
-    if len(options[: MAX_OPTIONS + 1]) > MAX_OPTIONS:
-        raise DefinitionError(f"a choice is over the limit of {MAX_OPTIONS:,} options; use Int for a range")
-    values, seen = tuple(map(_option, options)), set()
+    items = list(map(unwrapped, items))
+    check_options(place["name"], items, labels)
+    values = tuple(map(_option, items))
+    seen = set()
     for shown in labels or values:
         if (key := identity(shown)) in seen:
-            raise DefinitionError(f"{brief(shown)} is listed twice")
+            raise DefinitionError(f"{brief(shown)} is listed twice; list each option once, or, {AS_CONSTANT}")
         seen.add(key)
     node = Categorical(**place, values=values, labels=labels)
     if parameter.prior is None:
@@ -220,10 +236,8 @@ def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
 
 
 def _option(value: Any) -> Any:
-    if isinstance(value, _PARAMETERS):
-        raise DefinitionError("an option can't be a parameter; use Branch to give it parameters of its own")
     if type(value) not in (list, dict, set, tuple):
-        return unwrapped(value)
+        return value
     try:
         to_json(value)
     except NotLiteral:

@@ -11,12 +11,14 @@ from scipy import stats
 from sklearn.model_selection import ParameterGrid
 
 from .._values.checks import brief
-from .._values.errors import SpaceError
+from .._values.errors import DefinitionError, SpaceError
+from .._values.foreign import tuner_of
 from .._values.literals import NotLiteral, identity, to_json, unwrapped
 from .._values.nodes import Categorical, Node
 from .._values.parameters import Branch, Choice, Float, Int
 from .._values.space import Point, Space
 from .._values.space_parser import MAX_DEPTH, parse_space
+from .._values.vectors import is_vector, items_of
 
 _WHICH_DICT = "(dict)"  # the choice among a list of dicts
 _TAIL = 1e-4  # the quantiles 0 and 1 may be infinite, or outside the support
@@ -84,13 +86,15 @@ class SearchSpace:
             if isinstance(entry, Branch) and isinstance(entry.branches, Mapping):
                 branches = {key: self._convert(branch, depth + 1) for key, branch in entry.branches.items()}
                 entry = evolve(entry, branches=branches)
-            elif hasattr(entry, "rvs"):
+            elif hasattr(entry, "rvs") and tuner_of(entry) != "skopt":  # whose `rvs` gives lists
                 name, entry = self._distribution(name, entry)
             elif isinstance(entry, tuple):
                 entry = _from_tuple(name, entry)
-            elif isinstance(entry, list | np.ndarray):
-                entry = _distinct(entry)
-            elif callable(entry):
+            elif isinstance(entry, np.ndarray) and entry.ndim != 1:
+                entry = _distinct(name, list(np.atleast_1d(entry)))
+            elif is_vector(entry):
+                entry = _distinct(name, entry)
+            elif callable(entry) and not tuner_of(entry):
                 raise SpaceError(
                     f"{name}: a function can't be sampled repeatably; write a scipy distribution, "
                     "or put it in a list if it is the parameter's value"
@@ -143,7 +147,7 @@ def _from_tuple(name: str, entry: tuple[Any, ...]) -> Any:
     ends, tags = entry[:2], entry[2:]
     is_numeric = all(isinstance(end, numbers.Real) and not isinstance(end, bool) for end in ends)
     if len(entry) not in (2, 3) or not is_numeric or not all(isinstance(tag, str) for tag in tags):
-        return _distinct(entry)
+        return _distinct(name, entry)
     low, high = map(unwrapped, ends)
     if tags == ("int",):
         return [low] if low == high and isinstance(low, int) else Int(low, high)
@@ -157,10 +161,12 @@ def _from_tuple(name: str, entry: tuple[Any, ...]) -> Any:
     return Float(low, high, log=bool(tags))
 
 
-def _distinct(options: Any) -> Choice:
+def _distinct(name: str, vector: Any) -> Choice:
     """scikit-learn allows an option to be listed twice."""
-    if isinstance(options, np.ndarray):
-        options = list(np.atleast_1d(options))
+    try:
+        options = items_of(vector)
+    except DefinitionError as error:
+        raise SpaceError(f"{name}: {error}") from None
     return Choice(list({identity(option): option for option in options}.values()))
 
 
