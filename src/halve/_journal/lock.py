@@ -1,44 +1,116 @@
-"""One writer for each checkpoint. The operating system drops the lock with its process."""
+"""One writer for each checkpoint, by two lock files.
 
-from contextlib import ExitStack
+``.NAME.lock``, beside the checkpoint, is the one that every host, user and release sees. The writer renews it
+if it is deleted. The other is in ``/tmp``, named after the checkpoint's path, and keeps out this host's runs
+whatever becomes of the checkpoint's folder. Windows needs no second one, since it deletes no open file.
+"""
+
+import contextlib
+import hashlib
+import os
+import socket
+import sys
 from pathlib import Path
+from typing import Self
 
 from .._values.errors import CheckpointError
+from .lock_file import Held, LockFile, is_held
 
 _PATIENCE = 0.5  # seconds; a reader that checks for a writer holds the lock for an instant
+_GLANCE = 0.03
+_HOST_FOLDER = Path("/tmp")  # not TMPDIR, which differs from job to job
+
+Revision = tuple[int, int, int]
 
 
-class Lock(ExitStack):
-    path: Path
+class Lock:
+    """``found`` is the checkpoint's revision when it was locked, which is before it is read."""
+
+    def __init__(self, path: Path, timeout: float) -> None:
+        self.path = path
+        self._on_host = _lock_on_host(path, timeout)
+        try:
+            self._beside = _lock_beside(path, timeout)
+        except BaseException:
+            self._release_host()
+            raise
+        self.found = _revision_at(path)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_certain(self) -> bool:
+        """If not, the lock file is new, and a run elsewhere may not have noticed yet that its own is gone."""
+        return self._beside.was_there
+
+    def renew(self) -> bool:
+        """Lock again if the file has gone, and say if it had. Raises ``Held`` if another run was first."""
+        if self._on_host is not None and not self._on_host.is_in_place():
+            self._release_host()
+            self._on_host = _lock_on_host(self.path, _PATIENCE)
+        if self._beside.is_in_place():
+            return False
+        self._beside.release()
+        self._beside = _lock_beside(self.path, _PATIENCE)
+        return True
+
+    def close(self, delete: bool = False) -> None:
+        self._beside.release(delete)
+        self._release_host()
+
+    def _release_host(self) -> None:
+        if self._on_host is not None:
+            self._on_host.release(delete=True)
 
 
 def acquire(checkpoint: Path, timeout: float = _PATIENCE) -> Lock:
     """Lock a checkpoint, making its folder if need be. Closing the result unlocks it."""
-    import filelock
-
-    lock = filelock.FileLock(_lock_file(checkpoint), thread_local=False)
     try:
-        checkpoint.parent.mkdir(parents=True, exist_ok=True)
-        lock.acquire(timeout, poll_interval=0.01)
-    except filelock.Timeout as error:
-        raise CheckpointError(f"{checkpoint} is in use: another run holds its lock") from error
+        return Lock(checkpoint, timeout)
+    except Held as held:
+        raise CheckpointError(f"{checkpoint} is in use: {held}") from None
     except OSError as error:
         raise CheckpointError(f"can't write beside {checkpoint}: {error.strerror}") from error
-    held = Lock()
-    held.path = checkpoint
-    held.callback(lock.release)
-    return held
 
 
 def is_locked(checkpoint: Path) -> bool:
-    if not _lock_file(checkpoint).exists():
-        return False
-    try:
-        acquire(checkpoint, timeout=0.03).close()
-    except CheckpointError as error:
-        return isinstance(error.__cause__, TimeoutError)
-    return False
+    return any(is_held(path, _GLANCE) for path in (_beside(checkpoint), _on_host(checkpoint)) if path)
 
 
-def _lock_file(checkpoint: Path) -> Path:
+def revision(status: os.stat_result) -> Revision:
+    """It changes when the file is written to or replaced."""
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def _revision_at(path: Path) -> Revision | None:
+    # NFS refreshes what it knows of a file when the file is opened.
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return revision(os.fstat(file.fileno()))
+    return None
+
+
+def _lock_beside(checkpoint: Path, timeout: float) -> LockFile:
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    return LockFile(_beside(checkpoint), timeout)
+
+
+def _lock_on_host(checkpoint: Path, timeout: float) -> LockFile | None:
+    path = _on_host(checkpoint)
+    with contextlib.suppress(OSError):  # a container may have no /tmp to write to
+        return None if path is None else LockFile(path, timeout)
+    return None
+
+
+def _beside(checkpoint: Path) -> Path:
     return checkpoint.with_name(f".{checkpoint.name}.lock")
+
+
+def _on_host(checkpoint: Path) -> Path | None:
+    if sys.platform == "win32":
+        return None
+    key = os.fsencode(f"{socket.gethostname()} {os.getuid()} {checkpoint}")
+    return _HOST_FOLDER / f".halve-{hashlib.sha256(key).hexdigest()[:32]}.lock"

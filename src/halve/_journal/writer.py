@@ -1,21 +1,24 @@
 """Appends to a checkpoint.
 
 A line reaches the operating system before ``write`` returns, so a killed process loses nothing.
-A thread syncs to the disk in groups, even while an objective blocks the event loop.
+A thread syncs to the disk in groups and keeps the file whole, even while an objective blocks the event loop.
 """
 
 import contextlib
-import os
 import threading
-from pathlib import Path
+import time
+from collections.abc import Iterator
 
 import msgspec
 
 from .._values.errors import CheckpointError
+from .disk import sync_path as sync_path
+from .file import File
 from .lock import Lock
 from .records import MAX_LINE, Line
 
-_SYNC_INTERVAL = 0.5
+_KEEP_INTERVAL = 0.1
+_SYNC_INTERVAL = 0.4  # it is noticed only at the next look, which makes half a second
 
 
 class Writer:
@@ -23,20 +26,17 @@ class Writer:
 
     def __init__(self, lock: Lock, length: int) -> None:
         """Open the file, and cut off whatever lies beyond ``length``."""
-        path = lock.path
-        self._path, self._encode = path, msgspec.json.Encoder().encode
-        self._error: OSError | None = None
-        self._dirty = False
+        self._path = lock.path
+        self._encode = msgspec.json.Encoder().encode
+        self._error: OSError | CheckpointError | None = None
+        self._is_lost = False
         self._closing = threading.Event()
-        try:
-            self._file = open(path, "a+b", buffering=0)  # noqa: SIM115
-            self._file.truncate(length)
-            self._file.seek(max(0, length - 1))
-            self._is_mid_line = self._file.read(1) not in (b"", b"\n")
-        except OSError as error:
-            raise self._failure(error) from error
-        self._syncer = threading.Thread(target=self._keep_synced, name="halve journal", daemon=True)
-        self._syncer.start()
+        self._upkeep = threading.Lock()
+        with self._noting_errors():
+            self._file = File(lock, length)
+        self.check()
+        self._keeper = threading.Thread(target=self._keep_until_closed, name="halve journal", daemon=True)
+        self._keeper.start()
 
     def write(self, line: Line) -> None:
         self.write_bytes(self._encode(line) + b"\n")
@@ -44,58 +44,56 @@ class Writer:
     def write_bytes(self, line: bytes) -> None:
         if len(line) > MAX_LINE:
             raise CheckpointError(f"a line of {self._path} would be over the limit of {MAX_LINE >> 20} MiB")
-        if self._is_mid_line:
-            line, self._is_mid_line = b"\n" + line, False
-        try:
-            while self._error is None and (written := self._file.write(line)) < len(line):
-                line = line[written:]
-        except OSError as error:
-            self._error = error
-        self._dirty = True
+        if self._error is None:
+            try:
+                self._file.append(line)
+            except OSError as error:
+                self._error = error
         self.check()
 
     def replace_header(self, line: bytes) -> None:
-        """Swap the first line for another, atomically."""
-        draft = self._path.with_name(f".{self._path.name}.tmp")
-        draft.write_bytes(line + self._path.read_bytes().partition(b"\n")[2])
-        sync_path(draft)
-        draft.replace(self._path)
-        with open(self._path, "a+b") as file:
-            os.dup2(file.fileno(), self._file.fileno(), inheritable=False)
+        """Swap the header for another, atomically."""
+        with self._upkeep, self._noting_errors():
+            if self._error is None:
+                self._file.replace_header(line)
+        self.check()
 
     def check(self) -> None:
+        if isinstance(self._error, OSError):
+            raise CheckpointError(
+                f"can't write {self._path}: {self._error.strerror}; mend that, and run again to resume"
+            ) from self._error
         if self._error is not None:
-            raise self._failure(self._error) from self._error
+            raise CheckpointError(*self._error.args) from self._error.__cause__
 
     def close(self) -> None:
-        """Wait for the last sync. Call ``check`` to learn if it failed."""
+        """Wait for the last look at the file, and the last sync. Call ``check`` to learn if they failed."""
         self._closing.set()
-        self._syncer.join()
+        self._keeper.join()
 
-    def _keep_synced(self) -> None:
-        with self._file:
-            sync_path(self._path.parent)
-            closing = False
-            while not closing:
-                closing = self._closing.wait(_SYNC_INTERVAL)
-                if self._dirty:
-                    self._dirty = False
-                    try:
-                        os.fsync(self._file.fileno())
-                    except OSError as error:
-                        self._error = error
+    def _keep_until_closed(self) -> None:
+        sync_path(self._path.parent)
+        synced = time.monotonic()
+        closing = False
+        while not closing:
+            closing = self._closing.wait(_KEEP_INTERVAL)
+            with self._upkeep:
+                if closing or time.monotonic() - synced >= _SYNC_INTERVAL:
+                    synced = time.monotonic()
+                    with self._noting_errors():
+                        self._file.sync()
+                if not self._is_lost:
+                    with self._noting_errors():
+                        self._file.keep(thorough=closing)
+        with self._noting_errors():
+            self._file.close()
 
-    def _failure(self, error: OSError) -> CheckpointError:
-        return CheckpointError(
-            f"can't write {self._path}: {error.strerror}; mend that, and run again to resume"
-        )
-
-
-def sync_path(path: str | Path) -> None:
-    """Sync a file or folder, where the platform can: Windows opens no folders."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY)
+    @contextlib.contextmanager
+    def _noting_errors(self) -> Iterator[None]:
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            yield
+        except OSError as error:
+            self._error = self._error or error
+        except CheckpointError as error:
+            self._error = error
+            self._is_lost = True
