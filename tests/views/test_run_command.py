@@ -2,7 +2,9 @@
 
 import os
 import re
+import shlex
 import signal
+import stat
 import subprocess
 import sys
 import time
@@ -13,6 +15,8 @@ import pytest
 from support.views import HALVE, calls, command, script, strict_json
 
 import halve
+from halve._cli import state_folder
+from halve._journal import lock
 
 DIGITS = Path(__file__).parents[2] / "examples" / "digits.py"
 
@@ -165,7 +169,7 @@ def test_log_json_leaves_only_strict_json_on_stderr(tmp_path):
 
 
 def test_a_file_can_turn_progress_off(tmp_path):
-    done = command("run", script(tmp_path, options="progress=False"))
+    done = command("run", script(tmp_path, options="progress=False"), "-c", tmp_path / "s.jsonl")
     assert done.stderr == "" and "Best score" in done.stdout
 
 
@@ -196,3 +200,95 @@ halve.report.write(sweep.run_sync(), HERE / 'report.html')
     done = command("run", script(tmp_path, "return 1 / (config['x'] < 0.6)", after=after))
     assert "Leaderboard" in done.stdout and "ZeroDivisionError" in done.stderr
     assert "sk-a1B2" not in done.stdout + done.stderr + (tmp_path / "report.html").read_text()
+
+
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """Where `halve run` puts the checkpoints that it makes."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "it's state"))
+    return tmp_path / "it's state" / "halve" / "runs"
+
+
+def resume_commands(stderr):
+    if stderr.startswith("{"):
+        return [line["resume"] for line in map(strict_json, stderr.splitlines()) if "resume" in line]
+    return re.findall(r"un this to resume: (.*)", stderr)
+
+
+@pytest.mark.parametrize(
+    ("options", "flags", "number"),
+    [
+        ("", [], signal.SIGKILL),
+        ("", [], signal.SIGTERM),
+        ("progress=False", [], signal.SIGTERM),
+        ("", ["--log-json"], signal.SIGTERM),
+    ],
+)
+def test_a_run_with_no_checkpoint_gives_the_command_that_resumes_it(tmp_path, runs, options, flags, number):
+    body = f"""
+        if budget == 3 and not (HERE / 'stopped').exists():
+            (HERE / 'stopped').touch()
+            __import__('os').kill(__import__('os').getpid(), {int(number)})
+            time.sleep(60)
+        return config['x']
+    """
+    script(tmp_path, body, options, name="my $tune.py")
+    stopped = command("run", "my $tune.py:sweep", "--seed", 7, *flags, cwd=tmp_path)
+    commands = resume_commands(stopped.stderr)
+    assert stopped.returncode == -number
+    assert commands == commands[:1] * (1 if number == signal.SIGKILL else 2)
+    assert "it again" not in stopped.stderr
+    subprocess.run(commands[0], shell=True, cwd=runs, check=True, capture_output=True)
+    [path] = runs.glob("*.jsonl")
+    assert shlex.split(commands[0])[-1] == str(path)
+    assert halve.load(path).finished and calls(tmp_path) == 14
+    assert [stat.S_IMODE(found.stat().st_mode) for found in (runs, path)] == [0o700, 0o600]
+
+
+def test_an_abort_with_no_checkpoint_ends_with_the_command(tmp_path, runs):
+    done = command("run", script(tmp_path, "return config['typo']"))
+    assert done.stderr.splitlines()[-1].startswith("Mend the cause and run this to resume: ")
+
+
+def test_a_second_run_starts_afresh(tmp_path, runs):
+    path = script(tmp_path, after="sweep.run_sync()")
+    for _ in range(2):
+        assert len(resume_commands(command("run", path).stderr)) == 1
+    assert calls(tmp_path) == 26
+    assert [halve.load(path).finished for path in runs.glob("*.jsonl")] == [True, True]
+
+
+def test_only_the_latest_checkpoints_and_those_in_use_are_kept(runs):
+    def add(age):
+        path = state_folder.new_path("tune")
+        state_folder.create(path)
+        lock.acquire(path).close()
+        (runs / f"{path.name}.state" / "trial").mkdir(parents=True)
+        os.utime(path, (age, age))
+        return path
+
+    running = add(1)
+    resumed = add(2)
+    (runs / "mine.jsonl").touch()
+    os.utime(runs / "mine.jsonl", (0, 0))
+    state_folder.keep(resumed)
+    with lock.acquire(running):
+        later = [add(age) for age in range(3, 12)]
+    names = [path.name for path in (running, resumed, *later[-4:])]
+    expected = {form.format(name) for name in names for form in ("{}", "{}.state", ".{}.lock")}
+    assert set(os.listdir(runs)) == expected | {"mine.jsonl"}
+
+
+def test_a_space_that_cannot_be_stored_runs_without_a_checkpoint(tmp_path, runs):
+    after = "import attrs\nsweep = attrs.evolve(sweep, space=sweep.space | {'thing': [object()]})"
+    done = command("run", script(tmp_path, after=after))
+    assert (done.returncode, calls(tmp_path), runs.exists()) == (0, 13, False)
+    assert re.search("without a checkpoint.*thing: .*label", done.stderr)
+
+
+def test_an_unwritable_state_folder_does_not_stop_the_run(tmp_path, runs):
+    runs.parents[1].write_text("a file")
+    done = command("run", script(tmp_path), "--log-json")
+    [notice] = [line for line in map(strict_json, done.stderr.splitlines()) if "reason" in line]
+    assert (done.returncode, calls(tmp_path), notice["event"]) == (0, 13, "no_checkpoint")
+    assert "it's state" in notice["reason"]

@@ -24,20 +24,22 @@ def run(
     checkpoint: Annotated[Path | None, Parameter(alias="-c")] = None,
     concurrency: int | None = None,
     seed: int | None = None,
+    accept_changes: bool = False,
     log_json: bool = False,
 ) -> int:
     """Run or resume the sweep that a Python file defines.
 
     Args:
         file: The file, or FILE:NAME if it has several sweeps.
-        checkpoint: Record the sweep in this file, and resume from it if it exists.
+        checkpoint: The file to record in and resume from. By default, the sweep's own, or else a new one.
         concurrency: The most calls of the objective at once.
         seed: The sampler's seed.
+        accept_changes: Resume although the objective's code was edited.
         log_json: Write a JSON line to stderr for each event, in place of progress.
     """
     from .running import run_file
 
-    return run_file(file, log_json, checkpoint=checkpoint, concurrency=concurrency, seed=seed)
+    return run_file(file, checkpoint, accept_changes, log_json, concurrency=concurrency, seed=seed)
 
 
 @app.command(sort_key=0)

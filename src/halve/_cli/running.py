@@ -1,5 +1,6 @@
 """The commands that take a Python file: ``run`` and ``plan``."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ from attrs import evolve
 from .._sweep import Sweep
 from .._values.errors import HalveError
 from .._values.plain_json import dumps
+from . import state_folder
+from .default_checkpoint import with_default_checkpoint
 from .errors import ScriptError, explain
 from .script import Script
 from .summary import findings, show, stdout
@@ -23,18 +26,29 @@ def plan_file(target: str) -> None:
         print("A promoted trial pays only for the added budget.")
 
 
-def run_file(target: str, log_json: bool, **options: Any) -> int:
-    overrides = {name: value for name, value in options.items() if value is not None}
-    if "checkpoint" in overrides:  # the file may change directory
-        overrides["checkpoint"] = Path(overrides["checkpoint"]).expanduser().absolute()
+def run_file(
+    target: str, checkpoint: Path | None, accept_changes: bool, log_json: bool, **options: int | None
+) -> int:
+    script = Script(target)
+    overrides: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    arguments = [f"--{name}={value}" for name, value in overrides.items()] + ["--log-json"] * log_json
+    command = [*_program(), "run", script.target, *arguments]
+    if accept_changes:
+        overrides["accept_changes"] = True
+    if checkpoint is not None:
+        overrides["checkpoint"] = checkpoint.expanduser().absolute()  # the file may change directory
+        state_folder.keep(overrides["checkpoint"])
 
     def adjust(sweep: Sweep) -> Sweep:
-        if log_json:
-            _log_as_json()  # after the file's own configuration, which the option overrides
-        return evolve(sweep, progress=sweep.progress is not False and not log_json, **overrides)
+        # After the file's own configuration, which the option overrides.
+        logger = _log_as_json() if log_json else None
+        sweep = evolve(sweep, progress=sweep.progress is not False and not log_json, **overrides)
+        if sweep.checkpoint is not None:
+            return sweep
+        return with_default_checkpoint(sweep, script.name, command, logger)
 
     try:
-        result = Script(target).run(adjust)
+        result = script.run(adjust)
     except (HalveError, ScriptError) as error:
         if not log_json:
             raise
@@ -43,6 +57,14 @@ def run_file(target: str, log_json: bool, **options: Any) -> int:
     console, width = stdout()
     show(console, list(findings(result, width, leaders=5)))
     return 0
+
+
+def _program() -> list[str]:
+    """How to start this same program from any folder."""
+    on_path = shutil.which("halve")
+    if on_path is not None and Path(on_path).with_suffix("") == Path(sys.argv[0]).with_suffix(""):
+        return ["halve"]
+    return [sys.executable, "-m", "halve"]
 
 
 def _log_as_json() -> Any:

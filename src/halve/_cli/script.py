@@ -30,6 +30,8 @@ class Script:
         if not (file and name.isidentifier()) or Path(target).is_file():
             file, name = target, ""
         self._path, self._name = Path(file).expanduser(), name
+        self.name = self._path.stem
+        self.target = f"{self._path.absolute()}{name and ':'}{name}"  # for use from any folder
         self._module = types.ModuleType(SCRIPT_MODULE)
         self._halted_by: Sweep | None = None
         self._run_error: BaseException | None = None

@@ -22,6 +22,7 @@ from ..events import (
     SweepStarted,
 )
 from . import wording
+from .launcher import with_launcher
 from .tally import Tally
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ def showing_progress(setting: bool | None) -> Iterator[Callable[[Event], None] |
     progress = None if display is None else Progress(display)
     _inside_sweep.set(True)
     try:
-        yield None if progress is None else progress.listen
+        yield with_launcher(None if progress is None else progress.listen)
     except SweepAborted as error:
         if progress is not None:
             error.add_note(wording.how_to_resume(StopReason.ABORTED, progress.checkpoint))

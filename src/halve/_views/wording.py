@@ -7,6 +7,7 @@ from .._values.result import Result, StopReason, config_text, score_text, size_t
 from .._values.secrets import REDACTED, is_credential
 from .._values.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
+from .launcher import LAUNCHER
 from .tally import Tally
 
 _TRACEBACK_LINES = 12
@@ -82,9 +83,10 @@ def how_to_resume(reason: StopReason | None, checkpoint: Path | None) -> str:
     if checkpoint is None:
         return "There is no checkpoint to resume from. Give one next time (--checkpoint PATH)."
     first = {StopReason.ABORTED: "Mend the cause and run", StopReason.MAX_COST: "Raise max_cost and run"}
-    return (
-        f"{first.get(reason or StopReason.INTERRUPTED, 'Run')} it again to resume from {_short(checkpoint)}."
-    )
+    run = first.get(reason or StopReason.INTERRUPTED, "Run")
+    if (launcher := LAUNCHER.get()) is not None and (command := launcher.resume_command(checkpoint)):
+        return f"{run} this to resume: {command}"
+    return f"{run} it again to resume from {_short(checkpoint)}."
 
 
 def _short(path: Path) -> str:
