@@ -5,7 +5,6 @@ import functools
 import io
 import linecache
 import marshal
-import operator
 import pickle
 import sys
 import threading
@@ -17,7 +16,6 @@ import cloudpickle
 from .._calls.task import Task
 from .._values.errors import DefinitionError
 from .._values.literals import SCRIPT_MODULE
-from ._clients import Recipe, clients, recipe_for
 
 _CACHED_FUNCTION = type(functools.cache(len))
 _installed: set[tuple[str, str]] = set()
@@ -50,14 +48,11 @@ def unpack(parcel: bytes) -> Task:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: Any, remake_clients: bool = True, **options: Any) -> None:
+    def __init__(self, file: Any, **options: Any) -> None:
         super().__init__(file, protocol=5, **options)
         self.definitions: list[tuple[str, str, Any]] = []
         self.sources: dict[str, Any] = {}  # of notebook cells, for tracebacks
         self.functions: list[types.FunctionType] = []
-        self.lines: set[tuple[str, int | None]] = set()  # of the code that is sent
-        self.recipes: list[Recipe] = []
-        self._clients = clients() if remake_clients else {}
         self._registered: list[types.ModuleType] = []
         self._by_value = {"__main__": True}
 
@@ -66,12 +61,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             entry: Any = linecache.cache.get(obj.co_filename, ())
             if len(entry) == 4 and entry[1] is None:  # no modification time: it is not on disk
                 self.sources[obj.co_filename] = entry
-            self.lines |= {(obj.co_filename, line) for code in _codes(obj) for *_, line in code.co_lines()}
             return marshal.loads, (marshal.dumps(obj),)
-        client = self._clients.get(id(obj))
-        if client and not _can_send(obj, remake_clients=False) and (recipe := recipe_for(client)):
-            self.recipes.append(recipe)
-            return operator.call, (recipe.make,)
         if type(obj) is functools.cached_property:  # before Python 3.12 it holds a lock
             return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if isinstance(obj, types.ModuleType):
@@ -134,28 +124,20 @@ class _Nowhere:
         pass
 
 
-def _dry_pickler(remake_clients: bool = True) -> _Pickler:
-    return _Pickler(_Nowhere(), remake_clients, buffer_callback=lambda buffer: None)
+def _dry_pickler() -> _Pickler:
+    return _Pickler(_Nowhere(), buffer_callback=lambda buffer: None)
 
 
 def _dump(task: Task, pickler: _Pickler) -> None:
     try:
         pickler.dump_whole(task)
     except Exception as error:
-        raise _refusal(_culprit(task, pickler.functions), f"{type(error).__name__}: {error}") from error
-    for recipe in pickler.recipes:
-        if elsewhere := recipe.uses - pickler.lines:
-            raise _refusal(
-                repr(recipe.name), f"it is a client, which line {min(elsewhere)[1]} may have changed"
-            )
-
-
-def _refusal(culprit: str, reason: str) -> DefinitionError:
-    return DefinitionError(
-        f"{culprit} can't be sent to another process ({reason}). Make such objects in a function that the "
-        "objective calls (functools.cache keeps one for each worker), or move them and the objective to a "
-        "module that the workers can import"
-    )
+        raise DefinitionError(
+            f"{_culprit(task, pickler.functions)} can't be sent to another process "
+            f"({type(error).__name__}: {error}). Make a client, a connection or the like in a function that "
+            "the objective calls, under @functools.cache so that each worker makes one; or move it and the "
+            "objective to a module that the workers can import; or leave executor out"
+        ) from error
 
 
 def _culprit(task: Task, functions: list[types.FunctionType]) -> str:
@@ -188,9 +170,9 @@ def _used_by(function: types.FunctionType) -> dict[str, Any]:
     return used
 
 
-def _can_send(value: Any, remake_clients: bool = True) -> bool:
+def _can_send(value: Any) -> bool:
     try:
-        _dry_pickler(remake_clients).dump_whole(value)
+        _dry_pickler().dump_whole(value)
     except Exception:
         return False
     return True
