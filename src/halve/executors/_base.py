@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from .._calls.faults import Fault, Remedy
-from .._calls.reply import Reply, failed
+from .._calls.reply import Ending, Reply, failed
 from .._calls.task import Call, Task
 
 
@@ -29,6 +29,11 @@ class Executor(abc.ABC):
     @abc.abstractmethod
     def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
         """Workers for one run. Leaving, even when cancelled, stops them promptly."""
+
+
+def may_have_harmed_worker(reply: Reply) -> bool:
+    """An exception may leave its process broken, as a CUDA error does. A service's fault lies elsewhere."""
+    return reply.ending is Ending.FAILED and reply.fault is None
 
 
 def unworkable(reason: str) -> Reply:

@@ -1,4 +1,7 @@
-"""The worker processes of one run. Each starts when it is first needed, and again after it dies."""
+"""The worker processes of one run. Each starts when it is first needed.
+
+A worker is replaced after it dies, times out or raises, so no failure can be due to an earlier one.
+"""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -8,10 +11,11 @@ from attrs import define
 
 from .._calls.reply import Reply, failed, timed_out
 from .._calls.task import Call
-from ._base import Workers, unworkable
+from ._base import Workers, may_have_harmed_worker, unworkable
 from ._process import CannotStart, Gone, Process
 
 _EXIT_GRACE = 5.0  # seconds for an idle worker's exit handlers
+_REPLACED_GRACE = 2.0  # shorter, since the next call waits for it
 _HURRIED_GRACE = 0.2
 
 
@@ -39,18 +43,19 @@ async def crew(parcel: bytes, environments: Sequence[Mapping[str, str]]) -> Asyn
 
 
 async def _dismiss(seats: Sequence[_Seat], grace: float) -> None:
-    deadline = anyio.current_time() + grace
-
-    async def see_off(seat: _Seat, process: Process) -> None:
-        process.dismiss()
-        with anyio.move_on_at(deadline):
-            await process.drain()
-        await _vacate(seat, deadline - anyio.current_time())
-
     async with anyio.create_task_group() as tasks:
         for seat in seats:
-            if seat.process is not None:
-                tasks.start_soon(see_off, seat, seat.process)
+            tasks.start_soon(_see_off, seat, grace)
+
+
+async def _see_off(seat: _Seat, grace: float) -> None:
+    """Let an idle worker exit by itself, so that it flushes its output and its files."""
+    if seat.process is not None:
+        deadline = anyio.current_time() + grace
+        seat.process.dismiss()
+        with anyio.move_on_at(deadline):
+            await seat.process.drain()
+        await _vacate(seat, deadline - anyio.current_time())
 
 
 async def _vacate(seat: _Seat, grace: float = 0.0) -> None:
@@ -65,7 +70,8 @@ class _Crew:
         self._parcel, self._free = parcel, list(reversed(seats))
 
     async def run(self, call: Call, timeout: float | None) -> Reply:
-        seat = self._free.pop()
+        # A decisive call will probably cost its worker, so it takes the coldest.
+        seat = self._free.pop(0 if call.is_decisive else -1)
         try:
             return await self._run(seat, call, timeout)
         except (CannotStart, OSError) as error:
@@ -89,6 +95,8 @@ class _Crew:
             seat.is_ready = True
         try:
             if (reply := await process.call(call, timeout)) is not None:
+                if may_have_harmed_worker(reply):
+                    await _see_off(seat, _REPLACED_GRACE)
                 return reply
             reply = timed_out(timeout)
         except Gone as gone:
