@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import signal
 import time
@@ -7,7 +8,7 @@ import anyio
 import distributed
 import pytest
 from support.history import history
-from support.scripts import eventually, script
+from support.scripts import eventually, is_dead, script
 from support.training import continuing, epochs, from_scratch, sweep
 
 import halve
@@ -147,6 +148,95 @@ def test_losing_every_worker_means_running_again(client, tmp_path):
     result = sweep(objective, SMALL, executor=Dask(client), concurrency=2).run_sync()
     assert len(os.listdir(tmp_path)) == 2
     assert history(result) == history(sweep(from_scratch, SMALL).run_sync())
+
+
+@pytest.fixture
+def empty_cluster():
+    with (
+        distributed.LocalCluster(
+            n_workers=0,
+            processes=False,
+            threads_per_worker=1,
+            protocol="tcp://",
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def with_large_state(config, budget, trial):
+    (trial.save_dir / "large").write_bytes(bytes(2_000_000))
+    return continuing(config, budget, trial)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_a_resume_with_large_state_asks_an_adaptive_cluster_for_workers(
+    empty_cluster, checkpoint, anyio_backend
+):
+    async with sweep(with_large_state, SMALL, checkpoint=checkpoint).events() as events:
+        async for event in events:
+            if isinstance(event, halve.events.EvaluationFinished) and event.evaluation.budget == 2:
+                break
+    assert not halve.load(checkpoint).finished
+    empty_cluster.cluster.adapt(maximum=1, interval="50ms", wait_count=100)
+    with anyio.fail_after(60):
+        result = await sweep(
+            with_large_state, SMALL, executor=Dask(empty_cluster), checkpoint=checkpoint
+        ).run()
+    assert history(result) == history(await sweep(from_scratch, SMALL).run())
+    assert epochs(result) == SMALL.total_budget(incremental=True)
+
+
+def test_a_data_loader_may_have_workers(client):
+    data = pytest.importorskip("torch.utils.data")
+
+    class Squares(data.Dataset):  # a process that was spawned could not import it
+        def __len__(self):
+            return 4
+
+        def __getitem__(self, index):
+            return index**2
+
+    def objective(config):
+        return int(sum(data.DataLoader(Squares(), num_workers=2)))
+
+    assert sweep(objective, Plan.flat(1), executor=Dask(client)).run_sync().best.score == 14
+    assert not any(client.run(lambda: len(multiprocessing.active_children())).values())
+
+
+def test_an_objective_may_start_processes_and_none_outlasts_the_run(client):
+    def objective(config):
+        with multiprocessing.Pool(1) as pool:
+            score = pool.apply(abs, [-3])
+        brief = multiprocessing.Process(target=int)
+        brief.start()
+        brief.join()
+        forgotten = multiprocessing.Process(target=time.sleep, args=(600,))
+        forgotten.start()
+        return {"score": score, "status": brief.exitcode, "pid": forgotten.pid}
+
+    def settings():
+        return multiprocessing.current_process().daemon, multiprocessing.get_start_method()
+
+    client.run(lambda: _guest._received.clear())  # of runs that were killed
+    result = sweep(objective, Plan.flat(2), executor=Dask(client), limits=Limits(timeout=60)).run_sync()
+    assert [(e.score, e.metrics["status"]) for e in result.evaluations] == [(3, 0)] * 2
+    eventually(lambda: all(is_dead(e.metrics["pid"]) for e in result.evaluations))
+    assert set(client.run(settings).values()) == {(True, "spawn")}
+
+
+def test_a_child_dies_with_its_worker(client):
+    def objective(config):
+        child = multiprocessing.Process(target=time.sleep, args=(600,), daemon=True)
+        child.start()
+        return {"score": 0, "child": child.pid, "worker": os.getpid()}
+
+    pids = sweep(objective, Plan.flat(1), executor=Dask(client)).run_sync().best.metrics
+    os.kill(pids["worker"], signal.SIGKILL)
+    eventually(lambda: is_dead(pids["child"]))
 
 
 def test_a_config_that_always_kills_its_worker_fails_alone(client):

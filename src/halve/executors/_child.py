@@ -10,12 +10,12 @@ import signal
 import socket
 import sys
 import threading
-import time
 from typing import Any
 
 from .._calls.reply import Reply, raised
 from .._calls.task import Task
 from . import _wire
+from ._daemonic import when_orphaned
 from ._parcel import unpack
 from ._perform import finish_in_worker, perform
 
@@ -76,13 +76,8 @@ def _die_with(parent: int, lifeline: int) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-
-    def watch() -> None:  # for other systems, and for a parent whose forks keep the pipe open
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, name="halve watchdog", daemon=True).start()
+    # For other systems, and for a parent whose forks keep the pipe open.
+    when_orphaned(parent, lambda: os.killpg(0, signal.SIGKILL))
 
 
 class _Channel:

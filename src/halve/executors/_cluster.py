@@ -10,15 +10,18 @@ from typing import Any
 from .._calls.task import Task
 from .._values.errors import DefinitionError
 from ._borrowed import SMALL, Borrowed, outcome_of
-from ._guest import Report, forget, serve
+from ._guest import DECLINED, Report, forget, serve
 
 _LARGE_STATE = 1 << 20  # bytes; more than this does not belong in a task graph
 _MOST_RESUBMISSIONS = 10
+_SCATTER_PATIENCE = 1  # seconds for which Dask looks for a worker to take data
 
 
 class OnCluster(Borrowed):
-    def __init__(self, client: Any, resources: Mapping[str, float] | None, task: Task) -> None:
-        super().__init__(task, shares_disk=False)
+    def __init__(
+        self, client: Any, resources: Mapping[str, float] | None, task: Task, concurrency: int
+    ) -> None:
+        super().__init__(task, concurrency, shares_disk=False)
         _check_usable(client)
         self._client, self._loop = client, client.loop.asyncio_loop
         self._resources = resources and dict(resources)
@@ -32,21 +35,26 @@ class OnCluster(Borrowed):
         with suppress(RuntimeError):  # the client has been closed
             self._loop.call_soon_threadsafe(self._tidy)
 
-    async def send(self, order: bytes, state: bytes | None) -> Report:
+    async def send(self, order: bytes, state: bytes | None, avoided: frozenset[str]) -> Report:
         self._require_connection()
-        return await outcome_of(asyncio.run_coroutine_threadsafe(self._converse(order, state), self._loop))
+        conversation = self._converse(order, state, avoided)
+        return await outcome_of(asyncio.run_coroutine_threadsafe(conversation, self._loop))
 
-    async def _converse(self, order: bytes, state: bytes | None) -> Report:
+    async def _converse(self, order: bytes, state: bytes | None, avoided: frozenset[str]) -> Report:
         """A restart, or the loss of the worker that held scattered data, cancels a task: submit it again."""
         for _ in range(_MOST_RESUBMISSIONS):
             self._require_connection()
+            present = await self._client.nthreads() if avoided else {}
+            others = [address for address in present if address not in avoided]
+            if present and not others:
+                return Report(DECLINED)
             parcel = None
             try:
                 shipped = state if state is None or len(state) < _LARGE_STATE else await self._scatter(state)
-                report = await self._submit(order, self._small_parcel, shipped)
+                report = await self._submit(order, self._small_parcel, shipped, others)
                 if report.reply is None:
                     parcel = await self._scattered_parcel()
-                    report = await self._submit(order, parcel, shipped, report.address)
+                    report = await self._submit(order, parcel, shipped, [report.worker])
                 return report
             except CancelledError as error:
                 reason = str(error)
@@ -54,9 +62,9 @@ class OnCluster(Borrowed):
                     self._scattered = None
         raise RuntimeError(f"Dask cancelled the task {_MOST_RESUBMISSIONS} times: {reason}")
 
-    async def _submit(self, order: bytes, parcel: Any, state: Any, address: str | None = None) -> Report:
+    async def _submit(self, order: bytes, parcel: Any, state: Any, preferred: list[Any]) -> Report:
         # Only a worker's first task depends on the parcel. Otherwise Dask would crowd its few holders.
-        placing = {} if address is None else {"workers": [address], "allow_other_workers": True}
+        placing = {"workers": preferred, "allow_other_workers": True} if preferred else {}
         key = f"halve-{secrets.token_hex(16)}"
         future = self._client.submit(
             serve, order, parcel, state, key=key, resources=self._resources, **placing
@@ -87,11 +95,21 @@ class OnCluster(Borrowed):
     async def _scatter(self, data: bytes) -> Any:
         while True:
             try:
-                return await self._client.scatter(data, hash=False)
-            except TimeoutError:  # there is no worker yet; a batch queue may take hours
-                self._require_connection()
+                return await self._client.scatter(data, hash=False, timeout=_SCATTER_PATIENCE)
+            except TimeoutError:
+                await self._ask_for_worker()
             except OSError as error:  # the worker died while it received the data
                 raise CancelledError(str(error)) from error
+
+    async def _ask_for_worker(self) -> None:
+        """An adaptive cluster starts workers only for tasks. A batch queue may take hours to give one."""
+        self._require_connection()
+        key = f"halve_arrival-{secrets.token_hex(16)}"  # named apart, as Dask estimates durations by name
+        future = self._client.submit(bool, key=key, resources=self._resources, priority=1)
+        try:
+            await future
+        finally:
+            future.release()
 
     def _require_connection(self) -> None:
         if self._client.status != "running":

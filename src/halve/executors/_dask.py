@@ -53,4 +53,4 @@ class Dask(Executor):
     def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
         from ._cluster import OnCluster
 
-        return OnCluster(self.client, self.resources, task)
+        return OnCluster(self.client, self.resources, task, concurrency)

@@ -22,18 +22,18 @@ class Futures(Executor):
             check_packable(task)
 
     def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
-        return _InPool(self.pool, task)
+        return _InPool(self.pool, task, concurrency)
 
 
 class _InPool(Borrowed):
-    def __init__(self, pool: concurrent.futures.Executor, task: Task) -> None:
+    def __init__(self, pool: concurrent.futures.Executor, task: Task, concurrency: int) -> None:
         has_threads = isinstance(pool, concurrent.futures.ThreadPoolExecutor)
-        super().__init__(task, shares_disk=has_threads or _has_processes(pool))
+        super().__init__(task, concurrency, shares_disk=has_threads or _has_processes(pool))
         self._pool, self._serials = pool, itertools.count()
         # We can't choose a worker. So once one lacks the parcel, calls carry it until a worker opens it.
         self._is_wanted = False
 
-    async def send(self, order: bytes, state: bytes | None) -> Report:
+    async def send(self, order: bytes, state: bytes | None, avoided: frozenset[str]) -> Report:
         while True:
             parcel = self.parcel if self._is_wanted else None
             report = await outcome_of(self._pool.submit(serve, order, parcel, state, next(self._serials)))

@@ -17,7 +17,7 @@ import anyio
 from .._calls.reply import Reply
 from .._calls.task import Call
 from . import _wire
-from ._perform import current_backend
+from ._steps import current_backend
 from ._thread import Thread
 
 # Unlike multiprocessing's, this start never runs the user's script again, so the script needs no guard.

@@ -1,6 +1,7 @@
 """Threads can't be killed, so one that has timed out goes on counting toward the concurrency."""
 
 import shutil
+import time
 import warnings
 from typing import Any, TypeVar
 
@@ -68,11 +69,13 @@ class Stragglers:
         if timeout is None:
             value = await errand.result(patience)
         else:
-            with anyio.move_on_after(timeout) as scope:
-                value = await errand.result(patience)
-            if scope.cancelled_caught:
+            deadline = time.monotonic() + timeout
+            with anyio.move_on_after(timeout):
+                await errand.result(patience)
+            if not errand.ended_by(deadline):
                 self._late.append((errand, anyio.current_time() + grace_after(timeout)))
                 return None
+            value = errand.value()
         self._quick = anyio.current_time() - started < 5 * _BRIEF
         self._free += 1
         return value

@@ -29,7 +29,7 @@ def context_without_loop() -> contextvars.Context:
 class Errand(Generic[T]):
     """A function on its way through a thread. Cancelling a wait leaves it running."""
 
-    __slots__ = ("_busy", "_error", "_function", "_value", "_waker", "done")
+    __slots__ = ("_busy", "_error", "_function", "_value", "_waker", "done", "ended_at")
 
     def __init__(self, function: Callable[[], T]) -> None:
         self._function: Callable[[], T] | None = function
@@ -38,6 +38,7 @@ class Errand(Generic[T]):
         self._waker: tuple[anyio.lowlevel.EventLoopToken, anyio.Event] | None = None
         self._error: BaseException | None = None
         self.done = False
+        self.ended_at = math.inf
 
     def perform(self) -> None:
         function, self._function = self._function, None
@@ -45,6 +46,7 @@ class Errand(Generic[T]):
             self._value = function()  # type: ignore[misc]
         except BaseException as error:
             self._error = error
+        self.ended_at = time.monotonic()
         self.done = True
         self._busy.release()
         if self._waker is not None:
@@ -55,6 +57,10 @@ class Errand(Generic[T]):
     def join(self, timeout: float) -> bool:
         """Wait in a thread that has no event loop. Tells whether it is done."""
         return self.done or self._busy.acquire(timeout=min(timeout, threading.TIMEOUT_MAX))
+
+    def ended_by(self, deadline: float) -> bool:
+        """By ``time.monotonic``, however late the waiter is to ask."""
+        return self.done and self.ended_at <= deadline
 
     def value(self) -> T:
         if self._error is not None:
