@@ -1,7 +1,6 @@
 """One generator objective, which stays in a single task or thread from its first line to its last."""
 
 import inspect
-import math
 import warnings
 from collections.abc import AsyncGenerator, Generator
 from typing import Any
@@ -11,8 +10,11 @@ import anyio.abc
 
 from .._calls.reply import failed, raised, returned
 from .._calls.task import Call, Task, is_objectives_own
+from ..executors._steps import watched
+from ..executors._stopwatch import Stopwatch
 from ..executors._stragglers import Stragglers, discard_saved
 from ..executors._thread import Errand, Thread, context_without_loop
+from .random_state import RandomState
 from .signals import Unblock
 
 
@@ -28,6 +30,7 @@ class Course:
         self.closed = False  # it was told to stop
         self.target = 0
         self.is_cut_short = False  # its clean-up ran out of time
+        self._random = RandomState()
 
     def needs_step(self) -> bool:
         return self.steps < self.target and not (self.ended or self.closed or self.last.fault)
@@ -61,22 +64,32 @@ class PlainCourse(Course):
     async def advance(self, timeout: float | None) -> bool:
         """Go on to the target. False if it timed out."""
         await self._stragglers.make_room()
-        errand = self._thread.submit(self._context.run, self._advance)
-        self._timed_out = not await self._stragglers.wait(errand, timeout)
+        self._random.enter()
+        try:
+            errand = self._thread.submit(self._context.run, self._advance)
+            self._timed_out = not await self._stragglers.wait(errand, timeout)
+        finally:
+            self._random.leave()  # even if it runs on, for what it then draws no longer matters
         if self.ended:
             self.close()  # it needs no thread to keep its last score
         return not self._timed_out
 
     def close(self) -> None:
         if self._closing is None:
-            self.closed, self._closing = True, self._thread.submit(self._context.run, self._close)
+            self.closed = True
+            if not (self.ended or self._timed_out):
+                self._random.enter()
+            self._closing = self._thread.submit(self._context.run, self._close)
             self._thread.submit(self._tidy)
             self._thread.close()
 
     async def wait_closed(self, deadline: float) -> None:
         if self._closing is not None and not self._timed_out:  # that one is a straggler
-            with anyio.move_on_at(deadline):
-                await self._closing.result(patience=0.002)
+            try:
+                with anyio.move_on_at(deadline):
+                    await self._closing.result(patience=0.002)
+            finally:
+                self._random.leave()
             self.is_cut_short = not self._closing.done
 
     def _tidy(self) -> None:
@@ -92,6 +105,8 @@ class PlainCourse(Course):
             raise
         except BaseException as error:
             self.end(error)
+        if self.closed:  # a straggler cleans up before it gives up its slot
+            self._close()
         return True
 
     def _close(self) -> None:
@@ -100,6 +115,8 @@ class PlainCourse(Course):
                 self._generator.close()
         except Exception as error:
             self.complain(error)
+        finally:
+            self._random.leave()
         self._generator = None
 
 
@@ -111,14 +128,16 @@ class AsyncCourse(Course):
         self._scope = anyio.CancelScope(shield=True)
         self._wake, self._paused, self._gone = anyio.Event(), anyio.Event(), anyio.Event()
         self.interrupt: BaseException | None = None
-        self._due, self._overran = math.inf, False
+        self._stopwatch = Stopwatch()
+        self._is_timed = False
+        self._overran = False
         owners.start_soon(self.own)
 
     async def advance(self, timeout: float | None) -> bool:
         self._paused = anyio.Event()
-        self._due = math.inf if timeout is None else anyio.current_time() + timeout
+        self._is_timed = timeout is not None
         self._wake.set()
-        with anyio.move_on_after(timeout):
+        with self._stopwatch.limit(timeout):
             await self._paused.wait()
         if self.interrupt is not None:
             raise self.interrupt
@@ -131,8 +150,11 @@ class AsyncCourse(Course):
         self._wake.set()
 
     async def wait_closed(self, deadline: float) -> None:
-        self._scope.deadline = min(deadline, self._scope.deadline)
-        await self._gone.wait()
+        with self._stopwatch.limit(deadline - anyio.current_time()):
+            await self._gone.wait()
+        if not self._gone.is_set():
+            self._scope.cancel()
+            await self._gone.wait()
         self.is_cut_short = self._scope.cancelled_caught
 
     async def own(self) -> None:
@@ -140,7 +162,8 @@ class AsyncCourse(Course):
             with self._scope:
                 await self._wake.wait()
                 if not self.closed:
-                    await self._serve(self.task.invoke(self.call))
+                    watchers = (self._random, self._stopwatch) if self._is_timed else (self._random,)
+                    await watched(self._serve(self.task.invoke(self.call)), *watchers)
         except BaseException as error:
             self._ended_by(error)
         finally:
@@ -150,10 +173,11 @@ class AsyncCourse(Course):
     async def _serve(self, generator: AsyncGenerator[Any, None]) -> None:
         while not self.closed:
             self._wake = anyio.Event()
-            while self.needs_step() and not self._overran:
-                self.take(await anext(generator))
-                # One that never awaits can't be cancelled, but it can be left at a yield.
-                self._overran = self.needs_step() and anyio.current_time() > self._due
+            with self._random.kept():
+                while self.needs_step() and not self._overran:
+                    self.take(await anext(generator))
+                    # One that never awaits can't be cancelled, but it can be left at a yield.
+                    self._overran = self._stopwatch.is_overdue
             self._paused.set()
             try:
                 await self._wake.wait()
