@@ -7,6 +7,7 @@ import os
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import anyio
 import psutil
 import pytest
 from support.training import SPACE
@@ -110,13 +111,28 @@ async def test_a_decisive_call_goes_to_a_healthy_worker_or_is_not_made(pair):
 
 
 async def test_a_worker_that_keeps_failing_stops_getting_the_work(pair):
-    async with calling(pair, concurrency=2) as call:
-        await call(POISON)
-        failures = 0
-        for number in range(60):
+    fragile = make_objective()
+    failures = []
+    left = list(range(60))
+
+    def objective(config, budget):
+        score = fragile(config, budget)
+        time.sleep(0.01)  # so that the worker that fails is always the sooner free
+        return score
+
+    async def keep_calling(until):
+        while len(left) > until:
+            number = left.pop()
             while (await call(GOOD, number / 60)).outcome.score is None:
-                failures += 1
-        assert failures <= 10
+                failures.append(number)
+
+    async with calling(pair, objective, concurrency=2) as call, anyio.create_task_group() as tasks:
+        await call(POISON)
+        await keep_calling(50)  # one at a time, so that the workers take turns
+        failures.clear()
+        tasks.start_soon(keep_calling, 0)
+        tasks.start_soon(keep_calling, 0)
+    assert len(failures) <= 10
 
 
 async def test_threads_are_never_in_doubt():
