@@ -1,18 +1,19 @@
 """How a call ended, in a form that can leave its process."""
 
+import contextlib
 import enum
+import inspect
 import traceback
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._values.errors import DefinitionError
 from .._values.outcome import Outcome, read_returned
-from .._values.secrets import REDACTED, is_named_secret
+from .._values.secrets import REDACTED
+from .error_text import encodable, error_text
 from .faults import Fault, Remedy, classify
-from .secrets import chain, printable, redact
+from .secrets import chain, printable, redact, redact_metrics, scrubber_for
 
-_LONGEST_ERROR = 16_000
-_PACKAGE = str(Path(__file__).parent.parent / "_")
+_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Ending(enum.Enum):
@@ -38,24 +39,23 @@ def returned(value: Any) -> Reply:
     try:
         outcome = read_returned(value)
     except DefinitionError as error:
-        reason = _safe(str(error))
+        reason = encodable(redact(str(error)))
         return Reply(
             Outcome(None, None, reason), Ending.FINAL, Fault(reason, Remedy.ABORT), DefinitionError(reason)
         )
-    return Reply(outcome if outcome.metrics is None else outcome._replace(metrics=_safe(outcome.metrics)))
+    if outcome.metrics is not None and not _is_numeric(outcome.metrics):
+        outcome = outcome._replace(metrics=_encodable(redact_metrics(outcome.metrics)))
+    return Reply(outcome)
 
 
 def raised(error: BaseException) -> Reply:
-    frames = error.__traceback__
-    while frames is not None and frames.tb_frame.f_code.co_filename.startswith(_PACKAGE):
-        frames = frames.tb_next  # without our frames, the text is the same on every executor
-    text = _safe("".join(traceback.format_exception(error.with_traceback(frames))), error)
-    cause = printable(error) if REDACTED in text else error
-    if len(text) > _LONGEST_ERROR:
-        text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
-    fault = classify(error)
-    _release_locals(error)
-    return Reply(Outcome(None, None, text), Ending.FAILED, fault, cause)
+    """The reply holds a copy of the error, which may become the cause of an abort."""
+    scrubber = scrubber_for(error)
+    text = error_text(error, scrubber)
+    reply = Reply(Outcome(None, None, text), Ending.FAILED, classify(error), printable(error, scrubber))
+    if REDACTED not in text:  # else another call that meets the same error needs them to find the secret
+        _release_locals(error)
+    return reply
 
 
 def failed(reason: str, ending: Ending = Ending.FAILED) -> Reply:
@@ -67,27 +67,25 @@ def timed_out(timeout: float | None) -> Reply:
     return failed(f"TimeoutError: the objective timed out after {timeout:g} s", Ending.TIMED_OUT)
 
 
-def _safe(value: Any, error: BaseException | None = None) -> Any:
-    """The value with no secrets in its strings, and no lone surrogates, which JSON can't hold."""
+def _is_numeric(metrics: dict[str, Any]) -> bool:
+    return all(
+        type(value) in (float, int) and len(name) < 16 and name.isascii() for name, value in metrics.items()
+    )
+
+
+def _encodable(value: Any) -> Any:
     if type(value) is str:
-        return redact(value, error).encode(errors="backslashreplace").decode()
+        return encodable(value)
     if type(value) is dict:
-        return {
-            _safe_name(name): REDACTED
-            if type(entry) is str and is_named_secret(name, entry)
-            else _safe(entry)
-            for name, entry in value.items()
-        }
-    return type(value)(map(_safe, value)) if type(value) in (list, tuple, set, frozenset) else value
-
-
-def _safe_name(name: Any) -> Any:
-    return name if type(name) is str and name.isidentifier() else _safe(name)
+        return {_encodable(name): _encodable(entry) for name, entry in value.items()}
+    return type(value)(map(_encodable, value)) if type(value) in (list, tuple, set, frozenset) else value
 
 
 def _release_locals(error: BaseException) -> None:
-    """The exception may become the cause of an abort. It must not keep a trial's model alive until then."""
+    """A frame that holds its own error is in a cycle, which would keep a model alive into the next trial."""
     for link in chain(error):
-        link.__traceback__ = None  # clearing its frames instead would close the user's suspended coroutines
-        if isinstance(link, AttributeError):
-            link.obj = None
+        for frame, _ in traceback.walk_tb(link.__traceback__):
+            if not frame.f_code.co_flags & _RESUMABLE:  # clearing would close a suspended coroutine
+                with contextlib.suppress(RuntimeError):  # it is still running
+                    frame.clear()
+                    _ = frame.f_locals  # before Python 3.13, this drops the copy that reading them made

@@ -1,34 +1,96 @@
-"""Keeps the keys that a failed call used out of its error."""
+"""The secrets that a call is known to use, so that they are found even where no name gives them away.
+
+Before any call, these are the suspect values of the space and the keys of the clients that the objective
+names. They are found once, by the sweep's own process, so every executor hides the same. A failed call adds
+those in its requests and its frames: a key that was read from a file and echoed by a server is nowhere else.
+"""
 
 import functools
+import os
 import re
 import traceback
-from collections.abc import Iterator, Mapping
-from typing import Any
+import types
+from collections.abc import Awaitable, Iterable, Iterator
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from .._values.errors import HalveError
-from .._values.secrets import is_named_secret, may_be_secret, without_secrets
+from .._values.nodes import Categorical
+from .._values.secrets import Scrubber, is_authorization, is_telling, named_texts, secrets_in
+from .._values.space import Space
+from .error_copy import copy_of
 
-_LARGEST_SETTINGS = 64  # entries; a larger dict is data
+_PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
+_LARGEST_SETTINGS = 64  # entries; a larger collection is data
+_LONGEST_SETTING = 8192  # characters
+
+
+class Secrets(NamedTuple):
+    """Errors lose all that is ``suspect``, and metrics only the part that is ``certain``."""
+
+    suspect: frozenset[str] = frozenset()
+    certain: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, function: Any, space: Space) -> "Secrets":
+        scrubber = Scrubber()
+        found = [
+            secret
+            for node in space.nodes
+            if isinstance(node, Categorical)
+            for value in node.values
+            if type(value) not in (int, float) or len(node.values) <= _LARGEST_SETTINGS
+            for secret in scrubber.secrets_of(node.name, value, attributes=True)
+        ]
+        for name, text in _settings(_named_by(function)):
+            if is_authorization(name):
+                found += secrets_in(name, text)
+        return cls(frozenset(s.text for s in found), frozenset(s.text for s in found if s.is_certain))
+
+    def enter(self) -> None:
+        """Make these the secrets of the calls in this thread or task."""
+        _current.set(self)
+
+    async def around(self, awaitable: Awaitable[Any]) -> Any:
+        """For a call that ends in another thread or task than it began in."""
+        self.enter()
+        return await awaitable
+
+
+_current = ContextVar("halve_secrets", default=Secrets())  # noqa: B039 (it is immutable)
 
 
 def redact(text: str, error: BaseException | None = None) -> str:
     """``text`` without secrets. The requests and frames attached to ``error`` show what else is secret."""
-    return without_secrets(text, () if error is None else _known_to(error))
+    return scrubber_for(error).without_secrets(text)
 
 
-def printable(error: BaseException) -> BaseException:
-    """The error with the secrets taken out of its messages. If Python would still print one, a stand-in."""
-    clean = functools.partial(without_secrets, used=_known_to(error))
-    for link in chain(error):
-        link.args = tuple(clean(part) if type(part) is str else part for part in link.args)
-    text = "".join(traceback.format_exception(error))
-    return error if clean(text) == text else HalveError(f"with secrets removed:\n{clean(text)}")
+def redact_metrics(metrics: dict[str, Any]) -> dict[str, Any]:
+    cleaned: dict[str, Any] = Scrubber(_current.get().certain).without_known(metrics)
+    return cleaned
+
+
+def scrubber_for(error: BaseException | None) -> Scrubber:
+    known = _current.get().suspect
+    return Scrubber(known if error is None else known.union(_known_to(error)))
+
+
+def printable(error: BaseException, scrubber: Scrubber | None = None) -> BaseException:
+    """A copy of the error with no frames, and no secrets in its messages.
+
+    If Python would still print a secret, it is a ``HalveError`` that quotes the rest.
+    """
+    clean = (scrubber or scrubber_for(error)).without_secrets
+    copy = copy_of(error, clean)
+    text = "".join(traceback.format_exception(copy))
+    return copy if clean(text) == text else HalveError(f"with secrets removed:\n{clean(text)}")
 
 
 def chain(error: BaseException) -> Iterator[BaseException]:
     """The error, and every other that is linked to it."""
-    pending, seen = [error], set()
+    pending = [error]
+    seen = set()
     while pending:
         if id(link := pending.pop()) not in seen:
             seen.add(id(link))
@@ -47,38 +109,87 @@ def attribute(value: object, *names: str) -> Any:
     return value
 
 
-def _known_to(error: BaseException) -> set[str]:
-    secrets, modules = list[str](), {}
+def is_ours(frame: types.FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_PACKAGE)
+
+
+def _known_to(error: BaseException) -> Iterator[str]:
+    variables: list[tuple[Any, Any]] = []
+    modules = {}
     for link in chain(error):
         for path in (("request",), ("response", "request"), ("request_info",)):
-            secrets += _of_request(attribute(link, *path))
-        # The openai SDK strips the key from its errors' requests, but a server may echo it.
+            if (request := attribute(link, *path)) is not None:
+                variables += _fields(request)
         for frame, _ in traceback.walk_tb(link.__traceback__):
-            modules[id(frame.f_globals)] = frame.f_globals
-            secrets += _of_variables(frame.f_locals)
-    for variables in modules.values():
-        secrets += _of_variables(variables)
-    return set(secrets)
+            if not is_ours(frame):
+                modules[id(frame.f_globals)] = frame.f_globals
+                variables += list(frame.f_locals.items())
+    for module in modules.values():
+        variables += list(module.items())
+    for name, text in _settings(variables):
+        yield from (secret.text for secret in secrets_in(name, text))
 
 
-def _of_request(request: object) -> Iterator[str]:
-    if request is None:
-        return
-    items = attribute(request, "headers", "items")
-    fields = list(items()) if callable(items) else []
-    fields += re.findall(r"[?&]([^=&?]++)=([^&#]*)", str(attribute(request, "url")))
-    for name, value in fields:
-        if isinstance(value, str) and may_be_secret(str(name), value):
-            yield value
+def _fields(request: object) -> list[tuple[Any, Any]]:
+    """Its headers and its query, renamed: any with a telling name is a secret, and any other may be a key."""
+    fields = _headers(request) + re.findall(r"[?&]([^=&?]++)=([^&#]*)", str(attribute(request, "url")))
+    return fields + [
+        ("secret" if is_telling(str(name)) else "key", value)
+        for name, value in fields
+        if not re.search(r"(?i)[_-]id$|idempotency|agent", str(name))
+    ]
 
 
-def _of_variables(variables: Mapping[str, Any]) -> Iterator[str]:
-    for name, value in list(variables.items()):
-        if type(value) is str:
-            if is_named_secret(name, value):
-                yield value
-        elif name in ("self", "client"):
-            keys = attribute(value, "api_key"), attribute(value, "auth_token")
-            yield from (key for key in keys if type(key) is str)
-        elif type(value) is dict and len(value) <= _LARGEST_SETTINGS:  # headers, settings, the config
-            yield from (entry for key, entry in list(value.items()) if is_named_secret(key, entry))
+def _headers(holder: object) -> list[tuple[Any, Any]]:
+    try:
+        return list(attribute(holder, "headers").items())
+    except Exception:
+        return []
+
+
+def _settings(variables: Iterable[tuple[Any, Any]]) -> set[tuple[str, str]]:
+    """The named strings in variables, leaving out what is code or data."""
+    found: set[tuple[str, str]] = set()
+    seen = set()
+    for name, value in variables:
+        if type(name) is not str or name.startswith("__") or (name, id(value)) in seen:
+            continue
+        seen.add((name, id(value)))
+        found.update(named_texts(name, value, attributes=True, most=_LARGEST_SETTINGS))
+        if name == "self" or name.lower().endswith(("client", "session")):  # these may be properties
+            held = [(key, attribute(value, key)) for key in ("api_key", "auth_token")] + _headers(value)
+            found.update(entry for entry in held if type(entry[0]) is type(entry[1]) is str)
+    return {(name, text) for name, text in found if len(text) <= _LONGEST_SETTING}
+
+
+def _named_by(function: Any) -> Iterator[tuple[str, Any]]:
+    """The variables that a function names, and those that the functions beside it which it names do."""
+    pending = [("self", function)]
+    seen = set()
+    home = None
+    while pending:
+        name, value = pending.pop()
+        kind = type(value)
+        if kind not in (types.FunctionType, types.MethodType, functools.partial):
+            yield name, value
+        elif id(value) not in seen:
+            seen.add(id(value))
+            if kind is types.MethodType:
+                pending += ("self", value.__self__), ("", value.__func__)
+            elif kind is functools.partial:
+                pending += ("self", value.func), *(("", part) for part in value.args), *value.keywords.items()
+            elif (home := home or value.__globals__) is value.__globals__:
+                pending += _variables(value)
+            elif wrapped := getattr(value, "__wrapped__", None):
+                pending.append((name, wrapped))
+
+
+def _variables(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+    codes = [function.__code__]
+    for code in codes:
+        codes += (constant for constant in code.co_consts if isinstance(constant, types.CodeType))
+        yield from ((name, function.__globals__.get(name)) for name in code.co_names)
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        yield name, attribute(cell, "cell_contents")
+    yield from (("", default) for default in function.__defaults__ or ())
+    yield from (function.__kwdefaults__ or {}).items()

@@ -1,21 +1,37 @@
-"""A space, as the header holds it: a flat list of parameters."""
+"""A space, as the header holds it: a flat list of parameters.
 
-import hashlib
-import json
+No secret is stored. A suspect option becomes a digest, and so do the literals behind labels. What is suspect
+depends on the environment, so two spaces are compared by value, whichever way each was stored.
+"""
+
+import os
+from collections import Counter
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from .._values.checks import brief
 from .._values.errors import SpaceError
 from .._values.literals import NotLiteral, from_json, to_json
 from .._values.nodes import Categorical, Node, Normal, Numeric
-from .._values.secrets import is_credential
+from .._values.secret_options import (
+    MAX_ROUNDS,
+    Digests,
+    Hasher,
+    LoadedSpace,
+    literal_json,
+    stand_in,
+    suspect_options,
+)
+from .._values.secrets import Scrubber
 from .._values.space import Space
 from .._values.space_parser import MAX_PARAMETERS
 
+_COMPARED = ("low", "high", "log", "integer", "values", "labels", "digest", "prior", "prior_strength")
 
-class StoredNode(msgspec.Struct, omit_defaults=True):
+
+class StoredNode(msgspec.Struct, omit_defaults=True, dict=True):
     name: str
     under: tuple[int, int] | None = None  # the parent's position, and its option
     low: int | float | None = None
@@ -27,13 +43,52 @@ class StoredNode(msgspec.Struct, omit_defaults=True):
     digest: str | None = None  # of the literals behind the labels, so that an edited prompt is noticed
     prior: list[float] | dict[str, float] | None = None
     prior_strength: Annotated[float, msgspec.Meta(gt=0)] = 10.0
+    keyless_digest: str | None = None  # like `digest`, but without keys, which must be free to change
+    salt: str | None = None  # of all its digests, if any is of something suspect
+    rounds: Annotated[int, msgspec.Meta(ge=1, le=MAX_ROUNDS)] = 1
+
+    @property
+    def hasher(self) -> Hasher:
+        return Hasher(self.salt, self.rounds)
+
+    @property
+    def options(self) -> list[Any]:
+        return self.labels or self.values or []
+
+    @property
+    def source(self) -> Categorical | None:
+        """The choice that it was made from, unless it was read from a file. This is never stored."""
+        return vars(self).get("_source")
 
 
 def store_space(space: Space) -> list[StoredNode]:
-    return [_store(node) for node in space.nodes]
+    scrubber = Scrubber()
+    stored = [store_plainly(node) for node in space.nodes]
+    suspects = [suspect_options(node, scrubber) for node in space.nodes]
+    # The work is shared by parameter first, so that many ids don't weaken the digest of one password.
+    counts = [
+        len(indices) + 2 * _labels_a_secret(node, scrubber)
+        for node, indices in zip(space.nodes, suspects, strict=True)
+    ]
+    share = MAX_ROUNDS // max(1, sum(map(bool, counts)))
+    for node, entry, indices, count in zip(space.nodes, stored, suspects, counts, strict=True):
+        if isinstance(node, Numeric):
+            continue
+        vars(entry)["_source"] = node
+        if count:
+            entry.salt = os.urandom(16).hex()
+            entry.rounds = max(1, share // count)
+        for index in indices:
+            entry.options[index] = {"secret": entry.hasher.digest_json(entry.options[index])}
+        if node.labels is not None:
+            entry.digest = _digest(node, entry.hasher)
+            if count:
+                entry.keyless_digest = _keyless_digest(node, entry.hasher, scrubber)
+    return stored
 
 
-def _store(node: Node) -> StoredNode:
+def store_plainly(node: Node) -> StoredNode:
+    """With every option as it is, and no digests."""
     stored = StoredNode(node.name, (node.parent, node.option) if node.parent >= 0 else None)
     stored.prior_strength = node.prior_strength
     if isinstance(node.prior, Normal):
@@ -46,16 +101,11 @@ def _store(node: Node) -> StoredNode:
         stored.values = _options(node)
     else:
         stored.labels = _options(node)
-        # A key must be free to change, or a revoked one would lock its checkpoint.
-        literals = [None if is_credential(node.name, value) else _comparable(value) for value in node.values]
-        stored.digest = hashlib.sha256(json.dumps(literals).encode()).hexdigest()
     return stored
 
 
 def _options(node: Categorical) -> list[Any]:
     advice = "a checkpoint needs a label for it: write Choice({'label': value})"
-    if any(is_credential(node.name, value) for value in node.shown):
-        raise SpaceError(f"{node.path}: a value looks like a secret; {advice}, or read it in the objective")
     try:
         options = [to_json(value) for value in node.shown]
     except NotLiteral as reason:
@@ -65,15 +115,32 @@ def _options(node: Categorical) -> list[Any]:
     return options
 
 
-def _comparable(value: Any) -> Any:
-    try:
-        return to_json(value)
-    except NotLiteral:
-        return None
+def _labels_a_secret(node: Node, scrubber: Scrubber) -> bool:
+    if isinstance(node, Numeric) or node.labels is None:
+        return False
+    return any(any(scrubber.secrets_of(node.name, value)) for value in node.values)
+
+
+def _digest(node: Categorical, hasher: Hasher) -> str:
+    return hasher.digest_json(list(map(literal_json, node.values)))
+
+
+def _keyless_digest(node: Categorical, hasher: Hasher, scrubber: Scrubber) -> str:
+    literals = (value if literal_json(value) is not None else None for value in node.values)
+    return hasher.digest_json([literal_json(scrubber.without_keys(node.name, value)) for value in literals])
+
+
+def _secret(option: Any) -> str | None:
+    """The digest, if the stored option is one."""
+    return str(option["secret"]) if type(option) is dict and list(option) == ["secret"] else None
+
+
+def _shown(entry: StoredNode) -> list[Any]:
+    return [stand_in(index) if _secret(option) else option for index, option in enumerate(entry.options)]
 
 
 def read_space(stored: list[StoredNode]) -> Space:
-    """The space, with labels and names in place of objects. Damage is a ``ValueError``."""
+    """The space, with labels, names and stand-ins in place of values. Damage is a ``ValueError``."""
     if not 0 < len(stored) <= MAX_PARAMETERS:
         raise ValueError(f"the space has {len(stored):,} parameters")
     nodes: list[Node] = []
@@ -91,14 +158,20 @@ def read_space(stored: list[StoredNode]) -> Space:
             path = f"{parent.path[-2000:]}[{brief(parent.shown[option])}].{entry.name}"
             place |= {"parent": position, "option": option, "path": path}
         nodes.append(_read(entry, place))
-    return Space(tuple(nodes))
+    digests = {
+        position: Digests(entry.hasher, options)
+        for position, entry in enumerate(stored)
+        if entry.salt
+        and (options := {d: i for i, option in enumerate(entry.options) if (d := _secret(option))})
+    }
+    return LoadedSpace(tuple(nodes), digests) if digests else Space(tuple(nodes))
 
 
 def _read(entry: StoredNode, place: dict[str, Any]) -> Node:
     prior: Any = (
         Normal(**entry.prior) if isinstance(entry.prior, dict) else entry.prior and tuple(entry.prior)
     )
-    if options := tuple(map(from_json, entry.labels or entry.values or ())):
+    if options := tuple(map(from_json, _shown(entry))):
         return Categorical(**place, values=options, labels=options if entry.labels else None, prior=prior)
     if (
         entry.low is None
@@ -110,21 +183,75 @@ def _read(entry: StoredNode, place: dict[str, Any]) -> Node:
 
 
 def space_difference(recorded: list[StoredNode], wanted: list[StoredNode]) -> list[str]:
-    old, new = _by_path(recorded), _by_path(wanted)
+    old = _by_path(recorded)
+    new = _by_path(_restated(wanted, recorded))
     found = [f"the space no longer has {path}" for path in old if path not in new]
     found += [f"the space now has {path}" for path in new if path not in old]
     if not found and list(old) != list(new):
         return ["the space's parameters are in another order"]
     for path in filter(new.__contains__, old):
-        for field in StoredNode.__struct_fields__[2:]:
-            before, after = getattr(old[path], field), getattr(new[path], field)
-            if repr(before) != repr(after):  # 1, 1.0 and True differ
-                change = f"{field} was {brief(before)} and is now {brief(after)}"
-                found.append(
-                    f"in the space, {path}: {'a labelled value changed' if field == 'digest' else change}"
-                )
-                break
+        if change := _change(old[path], new[path]):
+            found.append(f"in the space, {path}: {change}")
     return found[:5]
+
+
+def _change(old: StoredNode, new: StoredNode) -> str | None:
+    for field in _COMPARED:
+        before = getattr(old, field)
+        after = getattr(new, field)
+        if repr(before) == repr(after):  # 1, 1.0 and True differ
+            continue
+        if field == "digest":
+            return "a labelled value changed"
+        if field in ("values", "labels") and any(map(_secret, old.options + new.options)):
+            return (
+                "its options changed (they may hold a secret, so they are not shown; "
+                "a key behind a label, as in Choice({'main': key}), is free to change)"
+            )
+        return f"{field} was {brief(before)} and is now {brief(after)}"
+    return None
+
+
+def _restated(wanted: list[StoredNode], recorded: list[StoredNode]) -> list[StoredNode]:
+    """``wanted``, with whatever is equal in value spelt as ``recorded`` spells it."""
+    earlier = dict(zip(_occurrences(recorded), recorded, strict=True))
+    scrubber = Scrubber()
+    restated = []
+    for key, entry in zip(_occurrences(wanted), wanted, strict=True):
+        old = earlier.get(key)
+        node = entry.source
+        if old is not None and node is not None and (old.salt or entry.salt):
+            if _has_same_options(old, node):
+                entry = replace(entry, **{"values" if node.labels is None else "labels": old.options})
+            if node.labels is not None and _has_same_literals(old, node, scrubber):
+                entry = replace(entry, digest=old.digest)
+        restated.append(entry)
+    return restated
+
+
+def _occurrences(stored: list[StoredNode]) -> list[tuple[str, int]]:
+    """Each name, and how often it has come so far. Unlike a path, this holds no option."""
+    counts = Counter[str]()
+    keys = []
+    for entry in stored:
+        counts[entry.name] += 1
+        keys.append((entry.name, counts[entry.name]))
+    return keys
+
+
+def _has_same_options(old: StoredNode, node: Categorical) -> bool:
+    return len(old.options) == len(node.shown) and all(
+        _secret(option) == old.hasher.digest(value)
+        if _secret(option)
+        else repr(option) == repr(to_json(value))
+        for option, value in zip(old.options, node.shown, strict=True)
+    )
+
+
+def _has_same_literals(old: StoredNode, node: Categorical, scrubber: Scrubber) -> bool:
+    if old.digest == _digest(node, old.hasher):
+        return True
+    return old.keyless_digest == _keyless_digest(node, old.hasher, scrubber)
 
 
 def _by_path(stored: list[StoredNode]) -> dict[str, StoredNode]:

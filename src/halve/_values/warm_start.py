@@ -11,6 +11,7 @@ from .evaluation import Evaluation
 from .literals import name_of
 from .nodes import Categorical, Node, Numeric
 from .result import Direction, Result
+from .secret_options import Digests, LoadedSpace
 from .space import Point, Space
 
 
@@ -26,11 +27,34 @@ def translate(result: Result, space: Space, direction: Direction) -> tuple[Evalu
     if not {node.name for node in result.space.nodes} & {node.name for node in space.nodes}:
         raise DefinitionError("warm_start shares no parameter with the space")
     end = max((evaluation.finished for evaluation in result.evaluations), default=0.0)
+    earlier = _revealed(result.space, space)
     return tuple(
         evolve(e, point=point, space=space, state=None, started=e.started - end, finished=e.finished - end)
         for e in result.evaluations
-        if (point := _point(e.labels, space)) is not None
+        if (point := _point((earlier or e.space).labels(e.point), space)) is not None
     )
+
+
+def _revealed(loaded: Space, space: Space) -> Space | None:
+    """A loaded space, with the options of ``space`` for the stand-ins whose digests they have."""
+    if not isinstance(loaded, LoadedSpace):
+        return None
+    nodes = list(loaded.nodes)
+    for position, digests in loaded.digests.items():
+        if isinstance(node := nodes[position], Categorical):
+            nodes[position] = evolve(node, labels=_revealed_options(node, digests, space))
+    return Space(tuple(nodes))
+
+
+def _revealed_options(node: Categorical, digests: Digests, space: Space) -> tuple[Any, ...]:
+    shown = list(node.shown)
+    missing = dict(digests.options)
+    for other in space.nodes:
+        if other.name == node.name and isinstance(other, Categorical):
+            for option in (*(other.labels or ()), *other.values):
+                if missing and (index := missing.pop(digests.hasher.digest(option), None)) is not None:
+                    shown[index] = option
+    return tuple(shown)
 
 
 def _point(config: Mapping[str, Any], space: Space) -> Point | None:

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from .._values.evaluation import Evaluation, Job
-from .._values.secrets import masked
+from .._values.secret_options import concealed
+from .._values.space import Space
 from ..events import (
     BracketFinished,
     EvaluationFinished,
@@ -37,10 +38,18 @@ def log_listener() -> Callable[[Event], None] | None:
         logger = structlog.wrap_logger(standard, processors, structlog.stdlib.BoundLogger, dict).bind()
     else:
         return None
-    return lambda event: _log(logger, event)
+    space: Space | None = None
+
+    def listen(event: Event) -> None:
+        nonlocal space
+        if space is None and isinstance(event, EvaluationFinished):
+            space = concealed(event.evaluation.space)
+        _log(logger, event, space)
+
+    return listen
 
 
-def _log(logger: Any, event: Event) -> None:
+def _log(logger: Any, event: Event, space: Space | None) -> None:
     match event:
         case SweepStarted(result=result):
             planned = result.plan and result.plan.n_evaluations
@@ -55,10 +64,15 @@ def _log(logger: Any, event: Event) -> None:
         case EvaluationStarted(job):
             _bound(logger, job).debug("evaluation_started")
         case EvaluationFinished(e) if e.score is None:
-            _bound(logger, e).warning("evaluation_failed", config=masked(e.labels), error=e.error)
+            _bound(logger, e).warning(
+                "evaluation_failed", config=space and space.labels(e.point), error=e.error
+            )
         case EvaluationFinished(e):
             _bound(logger, e).info(
-                "evaluation_finished", score=e.score, config=masked(e.labels), duration=e.duration
+                "evaluation_finished",
+                score=e.score,
+                config=space and space.labels(e.point),
+                duration=e.duration,
             )
         case Retrying(job, attempt, delay, reason, status):
             _bound(logger, job).warning(
