@@ -224,7 +224,12 @@ def test_a_secret_that_only_the_frames_know():
         fail(f"{options.db.password} was refused")
 
     options = argparse.Namespace(db=argparse.Namespace(password="-".join(["open", "sesame"])))
-    for reply in (reply_to(from_a_local), reply_to(from_an_attribute, options)):
+    settings = type("Settings", (), {"db": "runs", "PASSWORD": options.db.password})
+    for reply in (
+        reply_to(from_a_local),
+        reply_to(from_an_attribute, options),
+        reply_to(lambda: fail(f"{settings.PASSWORD} was refused")),
+    ):
         assert str(reply.exception) == "[redacted] was refused"
         assert type(reply.exception) is RuntimeError
         assert "open-sesame" not in everything_in(reply)

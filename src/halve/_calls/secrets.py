@@ -17,13 +17,11 @@ from typing import Any, NamedTuple
 
 from .._values.errors import HalveError
 from .._values.nodes import Categorical
-from .._values.secrets import Scrubber, is_authorization, is_telling, named_texts, secrets_in
+from .._values.secrets import Scrubber, is_authorization, is_telling, secrets_in, settings_in
 from .._values.space import Space
 from .error_copy import copy_of
 
 _PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
-_LARGEST_SETTINGS = 64  # entries; a larger collection is data
-_LONGEST_SETTING = 8192  # characters
 
 
 class Secrets(NamedTuple):
@@ -40,7 +38,7 @@ class Secrets(NamedTuple):
             for node in space.nodes
             if isinstance(node, Categorical)
             for value in node.values
-            if type(value) not in (int, float) or len(node.values) <= _LARGEST_SETTINGS
+            if type(value) not in (int, float) or is_telling(node.name)
             for secret in scrubber.secrets_of(node.name, value, attributes=True)
         ]
         for name, text in _settings(_named_by(function)):
@@ -155,11 +153,11 @@ def _settings(variables: Iterable[tuple[Any, Any]]) -> set[tuple[str, str]]:
         if type(name) is not str or name.startswith("__") or (name, id(value)) in seen:
             continue
         seen.add((name, id(value)))
-        found.update(named_texts(name, value, attributes=True, most=_LARGEST_SETTINGS))
+        found.update(settings_in(name, value))
         if name == "self" or name.lower().endswith(("client", "session")):  # these may be properties
             held = [(key, attribute(value, key)) for key in ("api_key", "auth_token")] + _headers(value)
             found.update(entry for entry in held if type(entry[0]) is type(entry[1]) is str)
-    return {(name, text) for name, text in found if len(text) <= _LONGEST_SETTING}
+    return found
 
 
 def _named_by(function: Any) -> Iterator[tuple[str, Any]]:

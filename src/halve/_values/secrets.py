@@ -26,6 +26,8 @@ from urllib.parse import quote, quote_plus, unquote
 REDACTED = "[redacted]"
 
 _SHORTEST = 4
+_MOST_SETTINGS = 64  # entries
+_LONGEST_SETTING = 8192  # characters
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
@@ -310,29 +312,40 @@ def _without(text: str, spans: Iterable[_Span]) -> str:
 # Secrets in values.
 
 
-def named_texts(
-    name: object, value: object, attributes: bool = False, most: int = sys.maxsize
-) -> Iterator[tuple[str, str]]:
-    """Each string in a value, with its nearest name.
+def _named_texts(name: object, value: object, attributes: bool = False) -> Iterator[tuple[str, str]]:
+    """Each string in a literal, with its nearest name, and the settings in other objects' ``attributes``."""
+    pending = [(name, value)]
+    seen: set[int] = set()
+    while pending:
+        name, value = pending.pop()
+        name = _text(name) or ""
+        if (text := _text(value)) is not None:
+            yield name, text
+        elif type(value) is int and _kind(name) is _Kind.PASSWORD and abs(value) < 10**30:
+            yield name, str(value)
+        elif type(value) not in (int, float) and id(value) not in seen:
+            seen.add(id(value))
+            if issubclass(type(value), (dict, *_COLLECTIONS)):
+                pending += _parts(name, value, sys.maxsize)
+            elif attributes:
+                yield from settings_in(name, value)
 
-    Objects' ``attributes`` are read a few levels down. A collection of over ``most`` entries is passed over.
-    """
+
+def settings_in(name: object, value: object) -> Iterator[tuple[str, str]]:
+    """The named strings near the top of any object. What is large is data, and is passed over."""
     pending = deque([(name, value, 0)])
     seen: set[int] = set()
     while pending:
         name, value, depth = pending.popleft()
         name = _text(name) or ""
-        kind = type(value)
         if (text := _text(value)) is not None:
-            yield name, text
-        elif kind is int and _kind(name) is _Kind.PASSWORD and abs(value) < 10**30:  # type: ignore[arg-type]
-            yield name, str(value)
-        elif kind not in (int, float) and id(value) not in seen and len(seen) < 4 * most:
+            if len(text) <= _LONGEST_SETTING:
+                yield name, text
+        elif depth < 4 and len(seen) < 4 * _MOST_SETTINGS and id(value) not in seen:
             seen.add(id(value))
-            if issubclass(kind, (dict, *_COLLECTIONS)):
-                pending += ((key, part, depth) for key, part in _parts(name, value, most))
-            elif attributes and depth < 3:
-                pending += ((key, part, depth + 1) for key, part in _attributes(value))
+            is_collection = issubclass(type(value), (dict, *_COLLECTIONS))
+            parts = _parts(name, value, _MOST_SETTINGS) if is_collection else _attributes(value)
+            pending += ((key, part, depth + 1) for key, part in parts if type(part) not in (int, float, bool))
 
 
 def _text(value: object) -> str | None:
@@ -361,12 +374,17 @@ def _parts(name: str, value: Any, most: int) -> list[tuple[object, object]]:
 
 def _attributes(value: object) -> list[tuple[object, object]]:
     """Read from its ``__dict__``, so that none of its code runs."""
-    if issubclass(type(value), type | type(sys)):
-        return []
     try:
-        return list(object.__getattribute__(value, "__dict__").items())[:100]
+        entries = object.__getattribute__(value, "__dict__")
     except (AttributeError, TypeError):
         return []
+    if issubclass(type(value), type(sys)):
+        return [("api_key", entries.get("api_key"))]  # as in `openai.api_key = ...`
+    if issubclass(type(value), type):
+        return [
+            (name, entry) for name, entry in list(entries.items()) if type(entry) is str and name[:1] != "_"
+        ]
+    return list(entries.items())[: 2 * _MOST_SETTINGS]
 
 
 def secrets_in(name: str, text: str) -> list[Secret]:
@@ -404,7 +422,7 @@ def _watched(names: tuple[str, ...]) -> list[str]:
 @functools.lru_cache(1)
 def _from_process(variables: tuple[tuple[str, str], ...], arguments: tuple[str, ...]) -> frozenset[str]:
     known = set()
-    for name, value in (*variables, *named_texts("", arguments)):
+    for name, value in (*variables, *_named_texts("", arguments)):
         kind = _kind(name)
         known |= {secret.text for secret in secrets_in(name, value) if secret.is_certain or kind}
         if kind and re.fullmatch(r"[\w+=-]{16,}", value):  # here a key need not look random to be one
@@ -430,7 +448,7 @@ class Scrubber:
         return _without(text, [*self._known_in(text), *_suspects(text)])
 
     def secrets_of(self, name: object, value: object, attributes: bool = False) -> Iterator[Secret]:
-        for label, text in named_texts(name, value, attributes):
+        for label, text in _named_texts(name, value, attributes):
             yield from secrets_in(label, text)
             yield from (Secret(text[start:end], True) for start, end, _ in self._known_in(text))
 
