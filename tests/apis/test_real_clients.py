@@ -15,9 +15,11 @@ from support.limiters import Bucket
 from support.prompts import CALLS, faultless, sweep
 
 import halve
-from halve._calls.faults import classify
+from halve._calls.faults import Remedy, classify
 
 TESTS = Path(__file__).parents[1]
+RETRY = Remedy.RETRY
+ABORT = Remedy.ABORT
 
 
 @pytest.fixture(params=CLIENTS)
@@ -84,21 +86,21 @@ async def test_what_each_client_raises(library):
                 ({"Retry-After": "soon"}, None),
             ]:
                 api.script = [(429, headers, "rate_limit_error")]
-                assert (await fault_of(score_one))[1:4] == (True, 429, seconds)
-            for status, retry in [(500, True), (529, True), (402, False), (403, False)]:
+                assert (await fault_of(score_one))[1:4] == (RETRY, 429, seconds)
+            for status, remedy in [(500, RETRY), (529, RETRY), (402, ABORT), (403, Remedy.COMPARE)]:
                 api.script = [(status, {}, "error")]
-                assert (await fault_of(score_one))[1:3] == (retry, status)
+                assert (await fault_of(score_one))[1:3] == (remedy, status)
             api.script = [(429, {}, "insufficient_quota")]
-            assert (await fault_of(score_one)).retry == (library == "aiohttp")  # its errors have no body
+            remedy = RETRY if library == "aiohttp" else ABORT  # its errors have no body
+            assert (await fault_of(score_one)).remedy is remedy
             api.script = [(404, {}, "not_found_error")]
             assert await fault_of(score_one) is None
         async with scorer(library, api.url, timeout=0.2) as score_one:
             api.script = ["hang"]
-            assert (await fault_of(score_one)).retry
+            assert (await fault_of(score_one))[1:] == (RETRY, None, None, True)
     async with scorer(library, api.url) as score_one:
         refused = await fault_of(score_one)
-    assert refused.retry
-    assert not refused.is_billed
+    assert refused[1:] == (RETRY, None, None, False)
 
 
 def test_urllib():
@@ -110,8 +112,8 @@ def test_urllib():
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with Api() as api:
         api.script = [(429, {"Retry-After": "3"}, "e"), "drop", "hang"]
-        assert [fault()[1:4] for _ in range(3)] == [(True, 429, 3), (True, None, None), (True, None, None)]
-    assert fault().retry
+        assert [fault()[1:4] for _ in range(3)] == [(RETRY, 429, 3), (RETRY, None, None), (RETRY, None, None)]
+    assert fault().remedy is RETRY
 
 
 def test_requests():
@@ -128,13 +130,13 @@ def test_requests():
         with Api() as api:
             api.script = [(429, {"Retry-After": "3"}, "e"), (401, {}, "e"), (400, {}, "e"), "drop", "hang"]
             assert [fault() for _ in range(5)] == [
-                (True, 429, 3, False),
-                (False, 401, None, False),
+                (RETRY, 429, 3, False),
+                (ABORT, 401, None, False),
                 None,
-                (True, None, None, False),
-                (True, None, None, True),
+                (RETRY, None, None, False),
+                (RETRY, None, None, True),
             ]
-        assert fault() == (True, None, None, False)
+        assert fault() == (RETRY, None, None, False)
 
 
 @pytest.mark.parametrize("cap", [1000, 50])
