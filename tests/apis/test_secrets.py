@@ -13,11 +13,12 @@ import traceback
 import weakref
 from urllib.parse import quote
 
+import httpx
 import pytest
 
 import halve
 from halve._calls.reply import raised, returned
-from halve._calls.secrets import redact
+from halve._calls.secrets import Secrets, redact
 from halve._calls.task import Call, Task
 from halve._values.secrets import is_credential
 from halve._values.space_parser import parse_space
@@ -233,6 +234,11 @@ def test_a_secret_that_only_the_frames_know():
         assert str(reply.exception) == "[redacted] was refused"
         assert type(reply.exception) is RuntimeError
         assert "open-sesame" not in everything_in(reply)
+
+
+def test_the_key_of_a_client_that_the_objective_names_is_known():
+    with httpx.Client(headers={"Authorization": f"Bearer {WEAK}", "x-request-id": HEX}) as service:
+        assert Secrets.of(lambda config: service, parse_space({"x": 1})).certain == {WEAK}
 
 
 def test_metrics_keep_what_only_looks_like_a_secret():

@@ -154,7 +154,7 @@ def _settings(variables: Iterable[tuple[Any, Any]]) -> set[tuple[str, str]]:
             continue
         seen.add((name, id(value)))
         found.update(settings_in(name, value))
-        if name == "self" or name.lower().endswith(("client", "session")):  # these may be properties
+        if name in ("self", "client") or hasattr(type(value), "headers"):  # a client's may be properties
             held = [(key, attribute(value, key)) for key in ("api_key", "auth_token")] + _headers(value)
             found.update(entry for entry in held if type(entry[0]) is type(entry[1]) is str)
     return found
