@@ -20,7 +20,7 @@ _TOLD_BY_NAME = type, types.FunctionType, types.BuiltinFunctionType, types.Metho
 
 
 def fingerprint(examples: Iterable[Any]) -> str:
-    digest, reader = hashlib.sha256(), _Reader()
+    digest, reader = hashlib.sha256(), Reader()
     try:
         for example in examples:
             digest.update(reader.read(example).encode() + b"\n")
@@ -29,7 +29,7 @@ def fingerprint(examples: Iterable[Any]) -> str:
     return digest.hexdigest()
 
 
-class _Reader:
+class Reader:
     def __init__(self) -> None:
         # By id. It ends cycles, and what many examples share is read once. Holding an object keeps its id.
         self._seen: dict[int, tuple[Any, str]] = {}

@@ -10,12 +10,15 @@ import attrs
 import msgspec
 
 from .._calls.examples import OverExamples
+from .._calls.source.reader import read_source
+from .._calls.source.record import Source, changes
 from .._scheduling.definition import Definition
 from .._values.auto import Allowance
 from .._values.checks import brief
 from .._values.literals import name_of, to_json
 from .._values.plan import MAX_BRACKETS, Plan
 from ..samplers._default import Default
+from .handed import ITERATION, SAMPLER, read_handed
 from .records import Folder, Positive, StoredPlan
 from .stored_space import StoredNode, space_difference, store_space
 
@@ -38,6 +41,8 @@ class Header(msgspec.Struct, kw_only=True):
     examples: str | None
     plan: StoredPlan
     space: list[StoredNode]
+    handed: dict[str, str] | None = None  # digests of labelled objects, and of arguments
+    source: Source | None = None
 
     def line(self) -> bytes:
         # Unlike msgspec, json can escape the lone surrogates that a user's option may hold.
@@ -45,7 +50,7 @@ class Header(msgspec.Struct, kw_only=True):
 
 
 def describe(definition: Definition, objective: Any, version: Any) -> Header:
-    """The header, but for its id. A space that can't be stored is a ``SpaceError``."""
+    """The header, but for its id and source. A space that can't be stored is a ``SpaceError``."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
     iteration: Any = definition.iteration
@@ -65,13 +70,29 @@ def describe(definition: Definition, objective: Any, version: Any) -> Header:
     )
 
 
+def with_source(header: Header, objective: Any, definition: Definition) -> Header:
+    """Code and objects can change after the sweep is made, so they are read as each run starts."""
+    handed = read_handed(definition)
+    function = objective.score_one if isinstance(objective, OverExamples) else objective
+    source = read_source([("the objective", function), *handed.code])
+    return msgspec.structs.replace(header, handed=handed.digests, source=source)
+
+
 def differences(recorded: Header, wanted: Header) -> list[str]:
     """How the definitions differ, apart from plan and lookahead, in words."""
     found = space_difference(recorded.space, wanted.space)
+    changed = _changed_objects(recorded, wanted)
     for name in ("direction", "seed", "version", "sampler", "iteration"):
         old, new = getattr(recorded, name), getattr(wanted, name)
+        owner = {"sampler": SAMPLER, "iteration": ITERATION}.get(name)
+        arguments = [key for key in changed if owner and key.startswith(owner)]
+        # The digests decide, as the options that are shown may hold working state.
+        if owner and recorded.handed is not None and not arguments and _kind(old) == _kind(new):
+            continue
         if old != new:
             found.append(f"{name} was {_shown(old)} and is now {_shown(new)}")
+            changed = [key for key in changed if key not in arguments]
+    found += [f"{key} changed" for key in changed[:5]]
     for name, text in (
         ("initial_configs", "initial_configs changed"),
         ("warm_start", "warm_start changed"),
@@ -84,7 +105,23 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
 
 def edits(recorded: Header, wanted: Header) -> list[str]:
     """How the objective's code was edited, in words."""
-    return []
+    return changes(recorded.source, wanted.source) if recorded.source and wanted.source else []
+
+
+def _changed_objects(recorded: Header, wanted: Header) -> list[str]:
+    if recorded.handed is None or wanted.handed is None:
+        return []
+    old = recorded.handed
+    new = wanted.handed
+    # An option that only one space has is named by the spaces' difference.
+    names = [
+        name for name in old | new if (name in old and name in new) or name.startswith((SAMPLER, ITERATION))
+    ]
+    return [name for name in names if old.get(name) != new.get(name)]
+
+
+def _kind(named: Any) -> Any:
+    return named.get("name") if isinstance(named, dict) else named
 
 
 def store_plan(plan: Plan) -> StoredPlan:

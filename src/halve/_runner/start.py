@@ -11,7 +11,7 @@ import msgspec
 from attrs import Factory, define
 
 from .._journal import lock
-from .._journal.header import Header
+from .._journal.header import Header, with_source
 from .._journal.past import state_dir
 from .._journal.resume import Resumption, resume
 from .._journal.writer import Writer
@@ -45,7 +45,9 @@ async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
         yield Start(Core(setup.definition, announce=announce), new_id, folder)
         return
     with lock.acquire(path) as held, closing(Thread("checkpoint")) as thread:
-        header = msgspec.structs.replace(setup.header, id=new_id)
+        header = with_source(
+            msgspec.structs.replace(setup.header, id=new_id), setup.task.function, setup.definition
+        )
         resumption, start = await thread.compute(_take_over, setup, path, header, announce)
         if start.core.finished and not resumption.was_aborted and resumption.new_header is None:
             yield start

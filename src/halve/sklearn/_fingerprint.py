@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.frozen import FrozenEstimator
 
-from .._calls.fingerprint import _Reader
+from .._calls.fingerprint import Reader
 
 _IMMUTABLE = (type(None), int, float, complex, str, bytes, range, tuple, frozenset, np.generic)
 _CHANGING_STEPS = {"STORE_SUBSCR", "DELETE_SUBSCR"}
@@ -25,7 +25,7 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(_CodeReader().read(value).encode()).hexdigest()[:8]
 
 
-class _CodeReader(_Reader):
+class _CodeReader(Reader):
     def _spell(self, value: Any) -> str:
         if parts := list(_parts(value)):
             return super()._spell(parts)

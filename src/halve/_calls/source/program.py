@@ -1,0 +1,265 @@
+"""The user's own modules, and the text of the code that is running.
+
+A module is the user's own unless it is in the standard library, in site-packages or in halve.
+"""
+
+import ast
+import functools
+import importlib.util
+import linecache
+import os
+import sys
+import tokenize
+import types
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from attrs import define
+
+from .scopes import Binding, Scope, Text, parsed
+from .syntax import Function, digest, spelled
+
+_LIBRARY_ROOTS = tuple(
+    os.path.realpath(folder) + os.sep for folder in (Path(os.__file__).parent, Path(__file__).parents[2])
+)
+# By the id of a code object. The text in which it was first found stays right when its file is edited.
+_found: dict[int, tuple[Text, Scope]] = {}
+
+
+@define(eq=False)
+class Module:
+    """A notebook is one module, with a text for each cell."""
+
+    texts: list[Text]
+    label: str
+    package: str
+    namespace: Mapping[str, Any] | None  # None if only its source is to be read
+
+    def bindings(self, name: str) -> list[Binding]:
+        """A cell that assigns a name afresh replaces what earlier cells did with it."""
+        found: list[Binding] = []
+        for text in reversed(self.texts):
+            here = text.module.bindings.get(name, [])
+            found = here + found
+            if name != "*" and any(_replaces(name, binding) for binding in here):
+                break
+        return found
+
+
+class Program:
+    def __init__(self) -> None:
+        self._modules: dict[int | str, Module] = {}
+        self._sources: dict[str, str] = {}
+
+    def locate(self, function: types.FunctionType) -> tuple[Module, Scope] | None:
+        """None if its source is not to be had."""
+        code = function.__code__
+        if id(code) not in _found:
+            text = self._text(code.co_filename)
+            scope = _scope_of(code, text) if text else None
+            if text is None or scope is None:
+                return None
+            _found[id(code)] = text, scope
+            weakref.finalize(code, _found.pop, id(code), None)
+        text, scope = _found[id(code)]
+        return self.module(function.__globals__, text), scope
+
+    def module(self, namespace: Mapping[str, Any], text: Text | None = None) -> Module:
+        if id(namespace) not in self._modules:
+            file = namespace.get("__file__")
+            if _is_notebook(namespace):
+                texts = [parsed(cell, "<cell>") for cell in namespace["In"]]
+                label = "the notebook"
+            else:
+                file = text.filename if text else file or "<string>"
+                texts = [text or self._text(file)]
+                label = os.path.basename(file)
+            package = namespace.get("__package__") or ""
+            self._modules[id(namespace)] = Module(list(filter(None, texts)), label, package, namespace)
+        return self._modules[id(namespace)]
+
+    def imported(self, name: str, is_live: bool) -> Module | None:
+        """The user's module of this name, which need not have been imported yet."""
+        path = _path_of(name)
+        if path is None or not is_own_file(path):
+            return None
+        if is_live and name in sys.modules:
+            return self.module(_namespace(sys.modules[name]))
+        if name not in self._modules:
+            text = self._text(path)
+            is_package = os.path.isdir(path) or path.endswith("__init__.py")
+            package = name if is_package else name.rpartition(".")[0]
+            self._modules[name] = Module([text] if text else [], os.path.basename(path), package, None)
+        return self._modules[name]
+
+    def mentioning(self, word: str, home: Module) -> list[Module]:
+        """``home``, and the other loaded modules in whose text the word may be."""
+        found = [
+            self.module(namespace)
+            for namespace in self._loaded
+            if _is_notebook(namespace) or word in self._source(namespace.get("__file__") or "<string>")
+        ]
+        return list(dict.fromkeys([home, *found])) if home.namespace is not None else [home]
+
+    def digest(self) -> str:
+        """Of every letter of the program, as far as it is loaded or was read."""
+        for namespace in self._loaded:
+            self._source(namespace.get("__file__") or "<string>")
+        cells = [text.source for module in self._modules.values() for text in module.texts]
+        return digest(sorted({*self._sources.values(), *cells}))
+
+    @functools.cached_property
+    def _loaded(self) -> list[Mapping[str, Any]]:
+        namespaces = (_namespace(module) for module in list(sys.modules.values()))
+        return [namespace for namespace in namespaces if is_own_namespace(namespace)]
+
+    def _text(self, filename: str) -> Text | None:
+        source = self._source(filename)
+        return parsed(source, filename) if source else None
+
+    def _source(self, filename: str) -> str:
+        if filename not in self._sources:
+            self._sources[filename] = _read(filename)
+        return self._sources[filename]
+
+
+def is_own(value: types.FunctionType | type) -> bool:
+    if isinstance(value, type):
+        return is_own_namespace(namespace_of(value))
+    filename = value.__code__.co_filename
+    if filename.startswith("<"):  # also what a library generates, as for a dataclass
+        return "__file__" not in value.__globals__ or is_own_namespace(value.__globals__)
+    return is_own_file(filename)
+
+
+def namespace_of(kind: type) -> Mapping[str, Any]:
+    for member in vars(kind).values():
+        if type(member) is types.FunctionType and member.__globals__.get("__name__") == kind.__module__:
+            return member.__globals__  # its module need not be in sys.modules
+    return _namespace(sys.modules.get(kind.__module__))
+
+
+def is_own_namespace(namespace: Mapping[str, Any]) -> bool:
+    file = namespace.get("__file__")
+    return is_own_file(file) if isinstance(file, str) else namespace.get("__name__") == "__main__"
+
+
+@functools.cache
+def is_own_file(path: str) -> bool:
+    if "site-packages" in path or "dist-packages" in path or path.startswith(_LIBRARY_ROOTS):
+        return False
+    return not os.path.realpath(path).startswith(_LIBRARY_ROOTS)
+
+
+def compiled_digest(code: types.CodeType) -> str:
+    """For one version of Python only."""
+    words = [code.co_code.hex(), *code.co_names, *code.co_freevars]
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            words.append(compiled_digest(constant))
+        else:
+            words += sorted(map(spelled, constant if type(constant) is frozenset else [constant]))
+    return digest(words)
+
+
+def _namespace(module: object) -> Mapping[str, Any]:
+    """A lazy module would load itself if it were asked."""
+    if not issubclass(type(module), types.ModuleType):
+        return {}
+    namespace: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return namespace
+
+
+def _is_notebook(namespace: Mapping[str, Any]) -> bool:
+    return "get_ipython" in namespace and type(namespace.get("In")) is list
+
+
+def _replaces(name: str, binding: Binding) -> bool:
+    if binding.is_in_place or binding.scope.parent is not None:
+        return False
+    is_expression = isinstance(binding.node, ast.expr)
+    return not (is_expression and any(getattr(node, "id", None) == name for node in ast.walk(binding.node)))
+
+
+def _read(filename: str) -> str:
+    if filename == "<string>":  # `python -c`
+        return sys.orig_argv[-len(sys.argv)] if sys.argv[:1] == ["-c"] else ""
+    if filename.endswith((".so", ".pyd")):
+        return ""
+    try:
+        with tokenize.open(filename) as file:
+            return file.read()
+    except (OSError, SyntaxError, ValueError):
+        return "".join(linecache.getlines(filename))  # a notebook's cell
+
+
+def _path_of(name: str) -> str | None:
+    """A module's file, or a namespace package's folder. Asking for a dotted name would import its parents."""
+    if isinstance(file := _namespace(sys.modules.get(name)).get("__file__"), str):
+        return file
+    top, *rest = name.split(".")
+    try:
+        spec = None if top in sys.stdlib_module_names else importlib.util.find_spec(top)
+    except (ImportError, ValueError):
+        return None
+    if spec is None:
+        return None
+    if spec.has_location and not rest:
+        return spec.origin
+    for folder in spec.submodule_search_locations or ():
+        stem = os.path.join(folder, *rest)
+        for path in (os.path.join(stem, "__init__.py"), f"{stem}.py", stem):
+            if os.path.exists(path):
+                return path
+    return None
+
+
+def _scope_of(code: types.CodeType, text: Text) -> Scope | None:
+    """A file may have been edited since it was loaded, so it must still compile to this code."""
+    if not (os.path.exists(text.filename) or text.filename == "<string>"):
+        return _scope_at(code, text)
+    twins = [twin for twin in _compiled(text) if twin.co_qualname == code.co_qualname]
+    twins = [twin for twin in twins if compiled_digest(twin) == compiled_digest(code)]
+    if twins:
+        return _scope_at(code if code in twins else twins[0], text)
+    scope = _scope_at(code, text)
+    is_rewritten = scope and any(isinstance(node, ast.Assert) for node in ast.walk(scope.node))  # by pytest
+    return scope if is_rewritten else None
+
+
+@functools.lru_cache(64)
+def _compiled(text: Text) -> list[types.CodeType]:
+    def within(code: types.CodeType) -> Iterator[types.CodeType]:
+        for constant in code.co_consts:
+            if isinstance(constant, types.CodeType):
+                yield constant
+                yield from within(constant)
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return list(within(compile(text.source, text.filename, "exec", dont_inherit=True)))
+    except (SyntaxError, RecursionError):
+        return []
+
+
+def _scope_at(code: types.CodeType, text: Text) -> Scope | None:
+    """Lambdas on one line are told apart by their columns."""
+    places = [(line, column) for line, _, column, end in code.co_positions() if line and column and end]
+
+    def coverage(node: Function) -> tuple[int, int]:
+        body = node.body if isinstance(node, ast.Lambda) else node
+        start = body.lineno, body.col_offset
+        end = body.end_lineno or 0, body.end_col_offset or 0
+        return sum(start <= place < end for place in places), node.col_offset
+
+    found = [
+        node
+        for node in text.scopes
+        if isinstance(node, Function)
+        and getattr(node, "name", "<lambda>") == code.co_name
+        and code.co_firstlineno == min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+    ]
+    return text.scopes[max(found, key=coverage)] if found else None
