@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import stats
 from sklearn import clone, ensemble
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
 from sklearn.linear_model import SGDClassifier
@@ -111,6 +112,44 @@ def test_a_scorers_tables_count_and_so_does_what_its_comprehensions_read(tmp_pat
         with monkeypatch.context() as patch, pytest.raises(halve.CheckpointError, match="scoring="):
             patch.setitem(table, name, -1)
             repeated.fit(X, y)
+
+
+def columns(X):
+    return X[:, :2]
+
+
+class Columns(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        return self
+
+    def transform(self, X):
+        return columns(X)
+
+
+def test_the_helper_of_your_own_transformer_counts(tmp_path, monkeypatch):
+    X, y = make_classification(60, 5, random_state=0)
+    model = make_pipeline(Columns(), SGDClassifier(random_state=0))
+
+    def fit(checkpoint):
+        space = {"sgdclassifier__alpha": [0.1, 1.0]}
+        return HyperbandSearchCV(model, space, cv=2, checkpoint=checkpoint).fit(X, y).best_score_
+
+    before = fit(tmp_path / "file")
+    assert fit(tmp_path / "file") == fit(f"{tmp_path}/folder/") == before
+    monkeypatch.setitem(globals(), "columns", lambda X: X[:, 4:])
+    with pytest.raises(halve.CheckpointError, match="your own code: estimator"):
+        fit(tmp_path / "file")
+    assert fit(tmp_path / "folder") == fit(None) != before
+
+
+def test_an_array_that_a_scorer_reads_counts(tmp_path):
+    def fit(weights):
+        search(tmp_path / "s", min_resource=500, scoring=lambda model, *_: weights[0] * model.x).fit(X, y)
+
+    for weights in np.ones((2, 3)):
+        fit(weights)
+    with pytest.raises(halve.CheckpointError, match="your own code: scoring"):
+        fit(np.zeros(3))
 
 
 def test_a_scorers_log_does_not_count(tmp_path):

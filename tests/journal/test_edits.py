@@ -173,6 +173,15 @@ EDITS = {
             def __call__(self, config): return len(self.data)
         run(Loader(set(range(«3|4»))))
     """,
+    "Child.model": """
+        class Base:
+            def __init__(self, model): self.model = model
+            def __call__(self, config): return len(self.model)
+        class Middle(Base):
+            def __init__(self, name): super().__init__(name)
+        class Child(Middle): ...
+        run(Child("«a|b»"))
+    """,
     "plugin in tune.py": """
         PLUGINS = {}
         def register(function): PLUGINS[function.__name__] = function
@@ -215,8 +224,8 @@ EDITS = {
         K = «1|2»
     """,
     "make.k in helpers.py": """
-        from helpers import make
-        run(make(«1|2»))
+        from helpers import make as build
+        run(build(«1|2»))
         # helpers.py
         def make(k): return lambda config: k
     """,

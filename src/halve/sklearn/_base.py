@@ -4,7 +4,6 @@ import numbers
 import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,8 +15,8 @@ from .._values.checks import brief, whole_number
 from .._values.errors import CheckpointError, DefinitionError, SpaceError
 from .._values.evaluation import Evaluation
 from .._values.plan import Plan
+from ._checkpoint import Checkpoint
 from ._evaluator import ROWS, Evaluator, configured
-from ._fingerprint import fingerprint
 from ._fitting import Problem, count_rows, has_rows
 from ._folds import Folds, class_labels
 from ._likeness import folds_are_alike
@@ -178,32 +177,23 @@ class BaseSearch(StandIn):
                 score = scores.mean(evaluation, evaluator.metric)
                 self.progress_callback({"params": params, "score": score, "resource": evaluation.budget})
 
-        version = None if self.checkpoint is None else _version(evaluator)
+        checkpoint = None
+        if self.checkpoint is not None:
+            checkpoint = Checkpoint.open(self.checkpoint, evaluator, plan, self._seed)
         search = Search(
             evaluator=evaluator,
             plan=plan,
             seed=self._seed,
-            checkpoint=self._checkpoint_file((version, plan.brackets, evaluator.space.plain, self._seed)),
-            version=version,
+            checkpoint=checkpoint,
             verbose=bool(self.verbose),
             report=report,
         )
         try:
             return search.run()
         except CheckpointError as error:
-            if "holds another sweep" in str(error):
-                error.add_note(
-                    "To keep a file for each search, as nested cross-validation needs, give a folder."
-                )
+            if checkpoint is not None:
+                checkpoint.explain(error)
             raise
-
-    def _checkpoint_file(self, definition: Any) -> Path | None:
-        if self.checkpoint is None:
-            return None
-        path = Path(os.path.expanduser(self.checkpoint)).absolute()
-        if os.path.isdir(path) or os.fspath(self.checkpoint).endswith(("/", os.sep)):
-            return path / f"{fingerprint(definition)}.jsonl"
-        return path
 
     def _metrics(self, evaluator: Evaluator) -> list[str]:
         if lists_metrics(self.scoring):
@@ -241,20 +231,3 @@ class BaseSearch(StandIn):
 
 def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
-
-
-def _version(evaluator: Evaluator) -> str:
-    """In parts, so that a refusal shows which one changed."""
-    problem = evaluator.problem
-    parts = {
-        "data": (
-            problem.X,
-            problem.y,
-            sorted(problem.fit_params.items()),
-            sorted(problem.score_params.items()),
-        ),
-        "folds": (evaluator.folds.splits, evaluator.folds.racing, evaluator.folds.n_screening(at_top=True)),
-        "estimator": (evaluator.estimator, evaluator.resource, evaluator.space.contents),
-        "scoring": (problem.scorer, evaluator.metric),
-    }
-    return " ".join(f"{name}={fingerprint(part)}" for name, part in parts.items())

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Awaitable, Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import anyio
@@ -19,8 +18,8 @@ from .._values.result import Result
 from .._values.space import Point
 from ..events import EvaluationFinished, Event, SweepStarted, TrialEliminated
 from ..samplers import Random
+from ._checkpoint import Checkpoint
 from ._evaluator import Evaluator
-from ._fingerprint import fingerprint
 
 # Pinned, so that results don't depend on `n_jobs`.
 _LOOKAHEAD = 4
@@ -33,8 +32,7 @@ class Search:
     evaluator: Evaluator
     plan: Plan
     seed: int
-    checkpoint: Path | None
-    version: str | None
+    checkpoint: Checkpoint | None
     verbose: bool
     report: Callable[[Evaluation], None]
 
@@ -84,7 +82,7 @@ class Search:
             listen,
             space=space,
             plan=self.plan,
-            checkpoint=self.checkpoint,
+            checkpoint=self.checkpoint and self.checkpoint.path,
             # In a space that the plan uses up, a model would only repeat its favourite.
             sampler=Random() if space.size <= self.plan.brackets[0].n_configs else None,
         )
@@ -110,13 +108,10 @@ class Search:
             listen,
             space={"finalist": range(len(points))},
             plan=_race_plan(len(points), evaluator.folds.n_screening(at_top=True), evaluator.folds.n_splits),
-            checkpoint=self._beside(f"finals-{fingerprint((self.version, self.seed, top, points))}"),
+            checkpoint=self.checkpoint and self.checkpoint.finals(points),
             sampler=Random(),
             initial_configs=[{"finalist": number} for number in range(len(points))],
         )
-
-    def _beside(self, suffix: str) -> Path | None:
-        return self.checkpoint and self.checkpoint.with_name(f"{self.checkpoint.name}.{suffix}")
 
     def _sweep(
         self, evaluate: Callable[[Any, int], Awaitable[Any]], listen: Callable[[Event], None], **options: Any
@@ -131,7 +126,7 @@ class Search:
             lookahead=_LOOKAHEAD,
             # As in scikit-learn, no run of invalid candidates ends a search.
             limits=Limits(max_consecutive_failures=options["plan"].n_evaluations + 1),
-            version=self.version,
+            version=self.checkpoint.version if self.checkpoint else None,
             progress=self.verbose,
             **options,
         )

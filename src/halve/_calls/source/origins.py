@@ -8,12 +8,12 @@ environment, a file or a library gave, and working state, which is whatever a fu
 import ast
 import contextlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from .program import Module, Program
 from .scopes import CONSTRUCTORS, Binding, Scope, Text
-from .syntax import Function, Keys, defaults, entries, last_name, parameters, reference
+from .syntax import Definition, Function, Keys, defaults, entries, last_name, parameters, reference
 
 CALL = "()"  # the key of a call's result
 OPTION_PARSERS = ("parse_args", "parse_known_args")
@@ -240,14 +240,28 @@ class Tracer:
                 found[is_partial] += [*map(_narrowed, passed), *map(place.beside, call.conditions)]
         return found[True] or found[False]
 
-    def _calls(self, callee: Scope, home: Module) -> Iterator[tuple[Binding, Module]]:
+    def _calls(self, callee: Scope, home: Module, depth: int = 0) -> Iterator[tuple[Binding, Module]]:
         name = getattr(callee.node, "name", "<lambda>")
         is_nested = callee.parent is not None and isinstance(callee.parent.node, Function)
         for module in [home] if is_nested else self._program.mentioning(name, home):
             for text in _latest([text for text in module.texts if name in text.calls]):
                 for call in text.calls[name]:
-                    if self._may_call(call, module, callee, home):
+                    if isinstance(call.node, ast.ClassDef):
+                        if depth < _MAX_KEYS and call.node is not callee.node:
+                            yield from self._calls_of_subclass(
+                                call.scope.inner[call.node], module, text, depth
+                            )
+                    elif self._may_call(call, module, callee, home):
                         yield call, module
+        for text in home.texts:
+            yield from ((call, home) for call in text.calls.get("cls", ()) if call.scope.parent is callee)
+
+    def _calls_of_subclass(
+        self, subclass: Scope, module: Module, text: Text, depth: int
+    ) -> Iterable[tuple[Binding, Module]]:
+        if "__init__" not in subclass.names:
+            return self._calls(subclass, module, depth + 1)
+        return [(call, module) for call in text.calls.get("__init__", ()) if call.scope.parent is subclass]
 
     def _may_call(self, call: Binding, module: Module, callee: Scope, home: Module) -> bool:
         assert isinstance(call.node, ast.Call) and callee.parent is not None
@@ -258,12 +272,10 @@ class Tracer:
         for _ in range(_MAX_KEYS):
             if target is None or not isinstance(target.node, ast.Name):
                 break
-            variable = Variable.of(target.node.id, target.scope, target.module)
-            imports = [source for source in self.sources(target) if _is_import(source.node)]
+            sources = self.sources(target)
+            imports = [source for source in sources if _is_import(source.node)]
             if not imports:
-                return target.module is not home or variable == Variable.of(
-                    variable.name, callee.parent, home
-                )
+                return any(source.module is home and _is_named_as(source, callee) for source in sources)
             target = self.imported(imports[0])
         return False
 
@@ -327,6 +339,11 @@ def _extras(call: Origin, by_position: list[str], is_partial: bool) -> list[Orig
 def _is_variadic(function: ast.AST, name: str) -> bool:
     stars = (function.args.vararg, function.args.kwarg) if isinstance(function, Function) else ()
     return any(star is not None and star.arg == name for star in stars)
+
+
+def _is_named_as(origin: Origin, scope: Scope) -> bool:
+    """By name, as a notebook's cell is read both for its functions and as history."""
+    return isinstance(origin.node, Definition) and origin.inner.name == scope.name
 
 
 def _is_import(node: ast.AST) -> bool:

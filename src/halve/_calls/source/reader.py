@@ -188,6 +188,7 @@ class _Reader:
         ):
             return
         name = f"{variable.scope.name}.{variable.name}".lstrip(".") if variable.scope else variable.name
+        name = name.replace(".__init__.", ".")
         file = variable.module.label
         found = self._entry(name, file)
         value, reached = live.look_up(whole, keys)

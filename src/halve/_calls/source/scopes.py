@@ -82,9 +82,10 @@ class Text:
         self.filename = filename
         self.module = Scope(ast.parse(source, filename), None)
         self.scopes: dict[ast.AST, Scope] = {}
-        self.calls: dict[str, list[Binding]] = defaultdict(list)  # by the last name of the callee
+        self.calls: dict[str, list[Binding]] = defaultdict(list)  # and subclasses, by the callee's last name
         self.options: dict[str, list[Binding]] = defaultdict(list)  # the defaults of command-line options
         self.changing_keys: set[str | int] = set()  # those that a function sets or changes in any object
+        self._imported_as: dict[str | None, str] = {}
         self._bindings: list[tuple[str, Binding]] = []
         self._index()
         for name, binding in self._bindings:
@@ -123,8 +124,12 @@ class Text:
         match here.node:
             case ast.Call() as call:
                 self._note_call(call, here)
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name) | ast.ClassDef(name=name):
+            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
                 self._bind(name, here)
+            case ast.ClassDef(name=name, bases=bases):
+                self._bind(name, here)
+                for base in bases:
+                    self.calls[last_name(base) or ""].append(here)
             case ast.Assign(targets=targets, value=value):
                 for target in targets:
                     self._assign(target, here._replace(node=value))
@@ -146,6 +151,7 @@ class Text:
                     self._bind(alias.asname or bound, here._replace(node=ast.Import([ast.alias(bound)])))
             case ast.ImportFrom(module=module, names=aliases, level=level):
                 for alias in aliases:
+                    self._imported_as[alias.asname] = alias.name
                     one = ast.ImportFrom(module, [ast.alias(alias.name)], level)
                     self._bind(alias.asname or alias.name, here._replace(node=one))
             case ast.Global(names=names) | ast.Nonlocal(names=names) as declaration:
@@ -155,9 +161,8 @@ class Text:
 
     def _note_call(self, call: ast.Call, here: Binding) -> None:
         name = last_name(call.func) or ""
-        self.calls[name].append(here)
-        if name == "partial" and call.args:
-            self.calls[last_name(call.args[0]) or ""].append(here)
+        callee = (last_name(call.args[0]) or "") if name == "partial" and call.args else name
+        self.calls[self._imported_as.get(callee, callee)].append(here)
         if option := _option_name(call):
             self.options[option].append(here._replace(node=entries(call).get("default", ast.Constant(None))))
         elif name == "set_defaults":
