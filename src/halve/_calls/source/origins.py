@@ -48,6 +48,11 @@ class Origin(NamedTuple):
         """The scope that a definition or a comprehension opens."""
         return self.scope.inner[self.node]
 
+    @property
+    def identity(self) -> object:
+        """Names are made afresh, so they are told apart by their text."""
+        return getattr(self.node, "id", self.node), *self[1:]
+
     def at(self, *keys: str | int) -> "Origin":
         return self._replace(keys=(*self.keys, *keys))
 
@@ -79,9 +84,17 @@ _TOP = Scope(ast.Module([], []), None)
 class Tracer:
     def __init__(self, program: Program) -> None:
         self._program = program
+        self._sources: dict[object, list[Origin]] = {}
+        self._is_fixed: dict[object, bool] = {}
 
     def sources(self, origin: Origin) -> list[Origin]:
         """One step back: what is assigned to a variable or passed for a parameter, and on what conditions."""
+        if origin.identity not in self._sources:
+            self._sources[origin.identity] = []  # modules may import each other's names in a circle
+            self._sources[origin.identity] = self._find_sources(origin)
+        return self._sources[origin.identity]
+
+    def _find_sources(self, origin: Origin) -> list[Origin]:
         if isinstance(origin.node, ast.ClassDef):
             return list(self._members(origin))
         if not isinstance(origin.node, ast.Name):
@@ -129,15 +142,18 @@ class Tracer:
         )
 
     def is_fixed(self, origin: Origin) -> bool:
+        if origin.identity not in self._is_fixed:
+            self._is_fixed[origin.identity] = self._trace(origin)
+        return self._is_fixed[origin.identity]
+
+    def _trace(self, origin: Origin) -> bool:
         seen = set()
         pending = [origin]
         while pending:
             origin = _rooted(pending.pop())
-            # Names are made afresh, so they are told apart by their text.
-            key = (getattr(origin.node, "id", origin.node), *origin[1:])
-            if key in seen:
+            if origin.identity in seen:
                 continue
-            seen.add(key)
+            seen.add(origin.identity)
             if len(seen) > _MAX_STEPS or len(origin.keys) > _MAX_KEYS or self.is_state(origin):
                 return False
             inputs = self._inputs(origin)

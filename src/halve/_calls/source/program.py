@@ -44,7 +44,7 @@ class Module:
         for text in reversed(self.texts):
             here = text.module.bindings.get(name, [])
             found = here + found
-            if name != "*" and any(_replaces(name, binding) for binding in here):
+            if len(self.texts) > 1 and name != "*" and any(_replaces(name, binding) for binding in here):
                 break
         return found
 
@@ -53,6 +53,7 @@ class Program:
     def __init__(self) -> None:
         self._modules: dict[int | str, Module] = {}
         self._sources: dict[str, str] = {}
+        self._mentioning: dict[str, list[Module]] = {}
 
     def locate(self, function: types.FunctionType) -> tuple[Module, Scope] | None:
         """None if its source is not to be had."""
@@ -97,12 +98,13 @@ class Program:
 
     def mentioning(self, word: str, home: Module) -> list[Module]:
         """``home``, and the other loaded modules in whose text the word may be."""
-        found = [
-            self.module(namespace)
-            for namespace in self._loaded
-            if _is_notebook(namespace) or word in self._source(namespace.get("__file__") or "<string>")
-        ]
-        return list(dict.fromkeys([home, *found])) if home.namespace is not None else [home]
+        if word not in self._mentioning:
+            self._mentioning[word] = [
+                self.module(namespace)
+                for namespace in self._loaded
+                if _is_notebook(namespace) or word in self._source(namespace.get("__file__") or "<string>")
+            ]
+        return list(dict.fromkeys([home, *self._mentioning[word]])) if home.namespace is not None else [home]
 
     def digest(self) -> str:
         """Of every letter of the program, as far as it is loaded or was read."""

@@ -35,7 +35,7 @@ from .syntax import (
     source_digest,
 )
 
-_MAX_STEPS = 20_000
+_MAX_STEPS = 100_000
 _MAX_DEPTH = 6
 
 Bound = Mapping[Variable, Any]  # the values of a function's free variables and bound parameters
@@ -60,7 +60,7 @@ class _Found:
     is_switch: bool = False
 
     def part(self) -> Part:
-        groups = sorted(self.code), sorted(self.compiled), self.fixed, self.other
+        groups = sorted(self.code), sorted(self.compiled), _once(self.fixed), _once(self.other)
         code, compiled, fixed, other = (digest(group) if group else None for group in groups)
         return Part(self.file, code, compiled, fixed, other, self.is_given, self.is_switch)
 
@@ -292,6 +292,7 @@ class _Reader:
         if live.holds_api_key(item.key, item.value):
             return
         found = self._entry(item.name, item.file)
+        plain = f"{live.plain_digest(item.key)}={plain}"
         if self._is_fixed(item):
             found.fixed.append(plain)
         else:
@@ -443,6 +444,11 @@ def class_definitions(kind: type, program: Program) -> Iterator[Origin]:
             yield from (Origin(scope.node, scope.parent, module) for scope in scopes if scope.parent)
             if scopes:
                 break
+
+
+def _once(words: list[str]) -> list[str]:
+    """How often a value is reached depends on whether equal values are one object."""
+    return list(dict.fromkeys(words))
 
 
 def _is_within(scope: Scope | None, node: ast.AST) -> bool:

@@ -4,6 +4,7 @@ Layout, comments, docstrings, the declarations of command-line options and the t
 """
 
 import ast
+import functools
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
@@ -107,6 +108,7 @@ def children(node: ast.AST) -> Iterator[ast.AST]:
     return (child for child in ast.iter_child_nodes(node) if _counts(child, node))
 
 
+@functools.lru_cache(8192)
 def source_digest(node: ast.AST) -> str:
     """``ast.dump`` differs between versions, and recurses."""
     words = []
@@ -168,6 +170,7 @@ def _counts(node: object, parent: ast.AST) -> bool:
     return True
 
 
+@functools.lru_cache(8192)
 def makes_sweep(definition: ast.AST) -> bool:
     """Such a function runs the objective, and is no part of it."""
     return any(
