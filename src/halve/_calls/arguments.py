@@ -19,7 +19,6 @@ from typing import Any
 
 import attrs
 
-from .._values.errors import DefinitionError
 from .fingerprint import Reader
 from .source import live
 from .source.program import Program, is_own
@@ -42,16 +41,16 @@ class ArgumentReader(Reader):
         self.code: list[Any] = []
         self._program = Program()
 
-    def digest(self, name: str, value: Any) -> str:
+    def digest(self, value: Any) -> str:
         try:
             return digest([self.read(value)])
-        except RecursionError:
-            raise DefinitionError(f"{name} is nested too deeply for a checkpoint to compare it") from None
+        except RecursionError:  # any object may be labelled, even one that is nested too deeply to read
+            return digest([type(value).__name__])
 
     def arguments(self, value: Any) -> dict[str, Any]:
         """What an instance was made from, by name."""
         kind = type(value)
-        if hasattr(kind, "get_params"):
+        if _is_estimator(kind):
             found = _estimator_arguments(value)
         elif is_own(kind):
             found = dict(self._own_arguments(value))
@@ -90,7 +89,7 @@ class ArgumentReader(Reader):
             return None
         if hasattr(kind, "__array__") or hasattr(kind, "iloc"):
             return None
-        if is_own(kind) or hasattr(kind, "get_params") or _is_record(kind) or _is_shared(value):
+        if is_own(kind) or _is_estimator(kind) or _is_record(kind) or _is_shared(value):
             return [kind, self.arguments(value)]
         return None
 
@@ -141,6 +140,10 @@ def _takes_argument(store: Binding) -> bool:
 
 def _scalars(value: Any) -> dict[str, Any]:
     return {name: item for name, item in _constructor_arguments(value).items() if live.is_scalar(item)}
+
+
+def _is_estimator(kind: type) -> bool:
+    return hasattr(kind, "get_params") and hasattr(kind, "set_params")
 
 
 def _is_record(kind: type) -> bool:

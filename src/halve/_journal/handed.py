@@ -23,7 +23,7 @@ def read_handed(definition: Definition) -> Handed:
     reader = ArgumentReader()
     handed = Handed({}, [])
     for name, value in _options(definition):
-        found = reader.digest(name, value)
+        found = reader.digest(value)
         if not _is_literal(value):  # the stored space covers those
             handed.digests[name] = found
         handed.code.extend((name, code) for code in reader.code[len(handed.code) :])
@@ -34,7 +34,7 @@ def read_handed(definition: Definition) -> Handed:
     }
     for owner, given in arguments.items():
         for key, value in given.items():
-            handed.digests[f"{owner}{key}"] = reader.digest(f"{owner}{key}", value)
+            handed.digests[f"{owner}{key}"] = reader.digest(value)
     return handed
 
 

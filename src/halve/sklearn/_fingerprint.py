@@ -14,9 +14,9 @@ from ._format_1 import parts_of
 def fingerprint(value: Any) -> str:
     reader = _InputReader()
     arrays: list[Any] = []
-    contents = reader.digest("the search", value)
+    contents = reader.digest(value)
     source = read_source((("the search", code) for code in list(reader.code)), arrays)
-    return reader.digest("the search", [contents, source.digest(), arrays])
+    return reader.digest([contents, source.digest(), arrays])
 
 
 class _InputReader(ArgumentReader):
