@@ -136,6 +136,11 @@ def test_a_request_is_billed_once_it_has_arrived(service, client):
         (403, said("Key limit exceeded (total limit).")),
         (403, said("Your team has either used all available credits or reached its spending limit.")),
         (403, said("Out of call volume quota. Quota will be replenished in 06:10:00.")),
+        (403, said("The API key 'du-12' has been revoked")),
+        (403, said("Consumer 'projects/12' has been suspended.")),
+        (403, said("The security token included in the request is invalid.")),
+        (403, said("Your free trial has ended.")),
+        (403, said("The last payment failed.")),
         (403, {"detail": "Not authenticated"}),
         (403, {"detail": "Invalid or expired token"}),
         (403, "Access denied due to invalid subscription key."),
@@ -162,6 +167,7 @@ def test_a_dead_key_or_account_aborts_under_any_status(service, status, body):
         (429, said("Quota exceeded for online_prediction_requests.", status="RESOURCE_EXHAUSTED")),
         (429, said("You have exceeded the token quota of your tier. Please retry after 6 seconds.")),
         (429, {"message": "You are using a Trial key, which is limited to 40 API calls / minute."}),
+        (429, said("Token quota exceeded, resets in 30 seconds")),
         (403, {"message": "API rate limit exceeded for this user."}),
         (403, said("Slow down", errors=[{"domain": "usageLimits", "reason": "userRateLimitExceeded"}])),
         (403, said("Quota exceeded for the limit 'Queries per minute'.")),
@@ -185,6 +191,8 @@ def test_throttling_is_a_429_under_any_status(service, status, body):
         (403, said("Flagged", metadata={"flagged_input": "My account is suspended"}), COMPARE),
         (403, said("Project p does not have access to model m", "model_not_found"), COMPARE),
         (403, said("This model is disabled for this API key"), COMPARE),
+        (403, said("For this project the model is disabled"), COMPARE),
+        (403, said("In organization o this request was blocked by moderation"), COMPARE),
         (409, said("The file already exists"), COMPARE),
         (409, said("Another request holds the lock"), RETRY),
         (500, {"error": "model requires more system memory (40 GiB) than is available"}, COMPARE),
@@ -273,6 +281,11 @@ def test_aws_codes(service, status, code, message, expected):
     service.refuse(status, {"message": message}, {"x-amzn-errortype": code})
     fault = met_by("botocore", service)
     assert (fault and fault[1:3]) == expected
+
+
+def test_an_aws_code_is_read_without_botocore(service):
+    service.refuse(400, {"message": "No"}, {"x-amzn-errortype": "ThrottlingException:http://example.com/"})
+    assert met_by("requests", service)[1:3] == (RETRY, 429)
 
 
 def test_what_botocore_takes_for_throttling_is_a_429():

@@ -8,9 +8,12 @@ service's messages also mention keys, quotas and billing.
 
 import re
 
+# What may stand between a subject and its trouble: its name, as in "key sk-1 was revoked", and small words.
+_OTHER_SUBJECT = r"(?:the|this|your|for|to|model|request|prompt|input|content)\b"
 _IS = (
-    r" (?:(?:is|are|was|has|have|been|currently|now|reported|as|id|provided|supplied|you|included|in|the"
-    r"|this|request|environment|env|variable|var|either) ){0,6}"
+    rf"(?:(?: (?!{_OTHER_SUBJECT})\w+){{1,5}}(?= (?:is|was|has) ))?"
+    r" (?:(?:is|are|was|has|have|been|currently|now|reported|as|id|provided|supplied|you"
+    r"|included in the request|environment|env|variable|var|either) ){0,6}"
 )
 _KEY = r"(?:(?:api|access|auth\w*|bearer|security|session|subscription) ?(?:key|token)|credentials?)"
 _ABSENT = r"(?:missing|required|unset|not (?:set|found|provided|configured)|must be (?:set|provided))"
@@ -22,19 +25,22 @@ _IS_BAD = (
 _NO_KEY = (
     rf"(?:no|missing|provide an?|did not find) (?:\w+ )?(?:api key|credentials)"
     rf"|(?:api key|credentials)(?: client option)?{_IS}{_ABSENT}|could not resolve authentication"
+    r"|(?:please set|setting) (?:the )?\w+ api key"
 )
 _ACCOUNT = (
     rf"(?:account|organi[sz]ation|project|subscription|consumer|workspace|billing){_IS}"
     rf"(?:{_CLOSED}|on hold|overdue|past due|arrears|not enabled)"
     r"|authentication failed|not authenticated|unregistered callers|api key (?:\w+ ){1,2}blocked"
     r"|invalid grant|unable to locate credentials|reauthentication is needed"
-    r"|default credentials were not found"
+    r"|default credentials were not found|access was terminated|in good standing|service disabled"
 )
 _MONEY = (
     r"(?:insufficient|not enough|out of|no|have any|used all(?: \w+)?) (?:account |prepaid )?"
     rf"(?:credits?|balance|funds)|(?:credits?|balance){_IS}(?:too low|insufficient|exhausted|depleted)"
     r"|insufficient quota|spend(?:ing)? (?:limit|cap)|billing (?:hard )?limit|billing to be enabled"
-    r"|enable billing|billing required|payment required|invalid payment|unpaid|arrearage|exceeded budget"
+    r"|enable billing|billing required|payment (?:required|failed|declined)|invalid payment|unpaid"
+    rf"|arrearage|exceeded budget|(?:trial|invoice|bill){_IS}(?:ended|expired|overdue|past due)"
+    rf"|free tier(?: \w+){{0,3}}{_IS}exhausted"
     rf"|(?<!thinking )(?<!reasoning )(?<!token )budget{_IS}exceeded"
 )
 _USED_UP = r"exceed\w*|reached|exhausted|used up|out of|too many|limited to|hit"

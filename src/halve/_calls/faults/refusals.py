@@ -77,12 +77,15 @@ def read_refusal(error: BaseException) -> Refusal | None:
     fields = list(_fields(body, "message"))
     if sent is None and not fields:
         return None
-    meant = _first_status([_code(value) for name, value in fields if name in _CODE_FIELDS])
+    headers = {name: value for path in _HEADERS for name, value in _headers(_entry(error, *path))}
+    codes = [value for name, value in fields if name in _CODE_FIELDS]
+    codes.append(text(headers.get("x-amzn-errortype", "")).partition(":")[0])
+    meant = _first_status([_code(code) for code in codes])
     return Refusal(
         status=meant if sent is None or (meant in _SPECIFIC and sent not in (401, 402)) else sent,
         sent_status=sent,
         message=_message(error, [value for _, value in fields]),
-        headers={name: value for path in _HEADERS for name, value in _headers(_entry(error, *path))},
+        headers=headers,
         whole_text=f"{text(error)[:_LONGEST_TEXT]} {text(body)[:_LONGEST_TEXT]}",
         is_midway=sent is None or _is_in_stream(error),
     )

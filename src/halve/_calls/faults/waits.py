@@ -59,7 +59,7 @@ def _hints(refusal: Refusal) -> Iterator[float | None]:
     said = refusal.whole_text.lower()
     if found := re.search(r"retry_delay \{\s*(?:seconds: (\d{1,12}))?\s*(?:nanos: (\d{1,9}))?", said):
         yield int(found[1] or 0) + int(found[2] or 0) / 1e9
-    for opening in (r"retry_?delay\W+", r"(?:retry|try again) (?:in|after) "):
+    for opening in (r"retry_?delay\W+", r"(?:retry|try again|resets?) (?:in|after) "):
         if found := re.search(rf"{opening}((?:{_AMOUNT} ?)+)", said):
             yield sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(_AMOUNT, found[1]))
 
