@@ -1,22 +1,23 @@
 """A sweep: checks its definition, and connects a run to its listeners."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
 from ._calls.examples import OverExamples
 from ._calls.task import Task
-from ._runner.listeners import Emit
 from ._runner.setup import Setup
 from ._scheduling.definition import define
 from ._values.checks import brief
-from ._values.errors import DefinitionError
+from ._values.errors import DefinitionError, SweepAborted
 from ._values.limits import Limits
 from ._values.plan import Plan
 from ._values.result import Direction, Result
+from .events import Event
 from .executors._choose import choose_executor
 from .iteration import BaseIteration, SuccessiveHalving
 from .samplers._protocol import Sampler
@@ -69,6 +70,7 @@ class Sweep:
     progress: bool | None = field(default=None, kw_only=True)
     iteration: Callable[..., BaseIteration] = field(default=SuccessiveHalving, kw_only=True)
     _setup: Setup = field(init=False)
+    _results: deque[Result] = field(init=False, factory=lambda: deque(maxlen=1))
 
     def __attrs_post_init__(self) -> None:
         object.__setattr__(self, "_setup", _checked(self))
@@ -78,6 +80,11 @@ class Sweep:
         objective = self._setup.task.function
         name = getattr(objective, "__name__", type(objective).__name__)
         return f"<Sweep to {self.direction} {name}: {self.plan.n_evaluations:,} evaluations>"
+
+    @property
+    def last_result(self) -> Result | None:
+        """The result of this object's latest run, even if an interrupt or an error ended that."""
+        return self._results[0] if self._results else None
 
     async def run(self) -> Result:
         """Run the sweep, or resume it from its checkpoint.
@@ -94,7 +101,8 @@ class Sweep:
         """``run``, from code that is not async. It works inside a running loop too, which it blocks."""
         from ._runner.entry import run_blocking
 
-        return run_blocking(self.run)
+        with self._leaving_result():
+            return run_blocking(self.run)
 
     def events(self) -> AbstractAsyncContextManager["Events"]:
         """The same run, watched: ``async with sweep.events() as events: async for event in events: ...``.
@@ -105,14 +113,24 @@ class Sweep:
 
         return watch(self._run)
 
-    async def _run(self, watcher: Emit | None) -> Result:
+    async def _run(self, watcher: Callable[[Event], None] | None) -> Result:
         from ._runner.run import run
         from ._views.logs import log_listener
         from ._views.progress import showing_progress
 
-        with showing_progress(self.progress) as progress:
+        with self._leaving_result(), showing_progress(self.progress) as progress:
             listeners = [listener for listener in (watcher, log_listener(), progress) if listener is not None]
-            return await run(self._setup, listeners, yield_often=watcher is not None)
+            return await run(self._setup, listeners, watcher is not None, self._results.append)
+
+    @contextmanager
+    def _leaving_result(self) -> Iterator[None]:
+        """A sweep that has no name, as in ``Sweep(...).run_sync()``, can hand it over only this way."""
+        self._results.clear()
+        try:
+            yield
+        except (KeyboardInterrupt, SweepAborted) as error:
+            vars(error)["result"] = self.last_result
+            raise
 
 
 def _checked(sweep: Sweep) -> Setup:
@@ -150,6 +168,7 @@ def _checked(sweep: Sweep) -> Setup:
         definition=definition,
         lookahead_is_pinned=sweep.lookahead is not None,
         task=task,
+        examples=sweep.objective if isinstance(sweep.objective, OverExamples) else None,
         executor=choose_executor(sweep.executor, task, int(sweep.concurrency)),
         concurrency=int(sweep.concurrency),
         limits=sweep.limits,

@@ -26,7 +26,7 @@ __all__ = [
 class SweepStarted:
     """The first event. ``result`` holds the plan, and the evaluations taken over from the checkpoint.
 
-    ``voided`` counts the provisional failures that will run again. ``incremental`` says that the
+    ``voided`` counts the failures that will run again. ``incremental`` says that the
     objective is of a kind in which a promoted trial pays only for the added budget.
     """
 
@@ -43,25 +43,31 @@ class SweepStarted:
 
 @frozen
 class EvaluationStarted:
+    """It comes again for a slot whose job was voided."""
+
     job: Job
 
 
 @frozen
 class EvaluationFinished:
-    """A success or a failure. It is already in the checkpoint."""
+    """A success or a failure. It is already in the checkpoint, and it comes once for each slot."""
 
     evaluation: Evaluation
 
 
 @frozen
 class Retrying:
-    """Attempt number ``attempt`` of a call met a passing fault, and is repeated in ``delay`` seconds."""
+    """Attempt number ``attempt`` of a call failed, and is repeated in ``delay`` seconds at the earliest.
+
+    ``error`` is the traceback, unless it was a service's fault.
+    """
 
     job: Job
     attempt: int
     delay: float
     reason: str
     status: int | None
+    error: str | None = None
 
 
 @frozen

@@ -26,7 +26,7 @@ def test_a_typo_stops_the_sweep_early_and_shows_its_traceback():
 
     with pytest.raises(SweepAborted, match=r"(?s)20 evaluations in a row.*return confg.*NameError") as caught:
         sweep(objective).run_sync()
-    assert (len(calls), type(caught.value.__cause__)) == (20, NameError)
+    assert (len(calls), type(caught.value.__cause__)) == (24, NameError)  # four attempts are repeats
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
@@ -100,9 +100,12 @@ def test_a_confirmed_failure_is_not_run_again(checkpoint):
         calls.append(trial.id)
         return 1 / (trial.id not in (1, 3))
 
-    for _ in range(2):
+    counts = []
+    for _ in range(3):
         sweep(objective, Plan.flat(4), checkpoint=checkpoint).run_sync()
-    assert calls == [0, 1, 2, 3, 3]
+        counts.append([calls.count(trial) for trial in range(4)])
+    # Nothing succeeds after the last trial, so it takes a second run to confirm its failure.
+    assert counts == [[1, 3, 1, 3], [1, 3, 1, 6], [1, 3, 1, 6]]
 
 
 def test_a_sampler_that_fails_aborts_with_the_finished_work_kept(checkpoint):
@@ -122,7 +125,7 @@ def test_a_bug_in_every_later_round_stops_the_sweep_and_leaves_no_mark(checkpoin
     plan = Plan.successive_halving(9) * repeats
     with pytest.raises(SweepAborted, match="ZeroDivisionError"):
         sweep(lambda config, budget: config["x"] / (budget == 1), plan, checkpoint=checkpoint).run_sync()
-    assert len(halve.load(checkpoint).evaluations) <= 5 * 13
+    assert len(halve.load(checkpoint).evaluations) <= 6 * 13
 
     def mended(config, budget):
         return config["x"]

@@ -3,16 +3,18 @@
 import contextlib
 import os
 import random
+import threading
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import anyio
 import pytest
-from support.history import history
+from support.history import whole_history
 from support.virtual_time import BACKENDS, run_virtual
 
 import halve
 from halve import Branch, Float, Int, Limits, Plan, Retry, Sweep, SweepAborted
-from halve.iteration import SuccessiveHalving, SuccessiveResampling
+from halve.iteration import BaseIteration, SuccessiveHalving, SuccessiveResampling
 from halve.samplers import Grid, LatinHypercube, Random, Tree
 
 SCENARIOS = int(os.environ.get("HALVE_SCENARIOS", 120))
@@ -30,25 +32,40 @@ PLANS = [
 ]
 
 
+class AboveTheMean(BaseIteration):
+    def quota(self, stage):
+        losses = [datum.loss for datum in self.data.values() if datum.status == "REVIEW"]
+        return min(self.num_configs[stage], sum(loss <= sum(losses) / len(losses) for loss in losses))
+
+
+class EveryOther(BaseIteration):
+    def promote(self, config_ids, losses):
+        return [i % 2 == 0 and i // 2 < self.num_configs[self.stage] for i in range(len(losses))]
+
+
+RULES = [SuccessiveHalving, SuccessiveHalving, SuccessiveResampling, AboveTheMean, EveryOther]
+
+
 class World:
     """An objective that is a function of its arguments, in surroundings that are not."""
 
     def __init__(self, rng, invalid_below):
-        self.rng, self.invalid_below = rng, invalid_below
-        self.retry_rate, self.calls_until_outage = 0.0, None
+        self.rng = rng
+        self.invalid_below = invalid_below
+        self.weather = {"retry_rate": 0.0, "calls": 0, "outage": range(0)}
 
     async def score(self, config, step):
-        if self.calls_until_outage is not None:
-            self.calls_until_outage -= 1
-        is_down = self.calls_until_outage is not None and self.calls_until_outage < 0
-        await anyio.sleep(self.rng.lognormvariate(0, 1))
+        self.weather["calls"] += 1
+        is_down = self.weather["calls"] in self.weather["outage"]
+        if threading.current_thread() is threading.main_thread():  # a pool's clock is not virtual
+            await anyio.sleep(self.rng.lognormvariate(0, 1))
+            if not is_down and self.rng.random() < self.weather["retry_rate"]:
+                raise Retry
         if is_down:
             raise OSError("the disk is gone")
-        if self.rng.random() < self.retry_rate:
-            raise Retry
         if config["n"] < self.invalid_below:
             raise ValueError("invalid")
-        return round(config.get("x", 0.5) * 3) + (config["n"] * step) % 3
+        return {"score": round(config.get("x", 0.5) * 3) + (config["n"] * step) % 3, "cost": step}
 
     async def plain(self, config, budget):
         return await self.score(config, budget)
@@ -64,56 +81,95 @@ class World:
         return await self.score(config, steps)
 
 
-def play(seed, checkpoint):
+def play(seed, checkpoint, pool):
     rng, met = random.Random(seed), Counter()
     world = World(rng, invalid_below=rng.choice([0, 2, 7]))
-    objective = rng.choice(
-        [world.plain, world.generator, world.stateful, halve.over_examples(world.score, range(9))]
-    )
+    examples = halve.over_examples(world.score, range(9), on_error=rng.choice([None, 0]))
+    objective = rng.choice([world.plain, world.generator, world.stateful, examples])
     definition = {
         "space": rng.choice(SPACES),
         "plan": rng.choice(PLANS),
         "direction": rng.choice(["maximize", "minimize"]),
         "sampler": rng.choices([Random(), LatinHypercube(), Grid(), Tree(), None], [3, 1, 1, 3, 1])[0],
-        "iteration": rng.choice([SuccessiveHalving, SuccessiveHalving, SuccessiveResampling]),
+        "iteration": rng.choice(RULES),
         "lookahead": rng.choice([1, 3, 8]),
         "seed": seed,
     }
 
     def run(path, cancel_after=None, **limits):
         limits = Limits(**{"max_consecutive_failures": 999, "retry_for": 10**6, **limits})
-        sweep = Sweep(
-            objective, **definition, checkpoint=path, concurrency=rng.choice([1, 2, 5, 16]), limits=limits
-        )
+        options = {"checkpoint": path, "concurrency": rng.choice([1, 2, 5, 16]), "limits": limits}
+        if objective != world.generator and rng.random() < 0.15:
+            options["executor"] = pool
+        sweep = Sweep(objective, **definition, **options)
 
         async def main():
             with anyio.move_on_after(cancel_after), contextlib.suppress(SweepAborted):
-                await sweep.run()
+                await (watch(sweep) if rng.random() < 0.5 else sweep.run())
 
         run_virtual(rng.choice(BACKENDS), main)
-        return halve.load(path)
+        loaded = halve.load(path)
+        if sweep.last_result is not None:
+            assert (loaded.evaluations, loaded.cost) == (
+                sweep.last_result.evaluations,
+                sweep.last_result.cost,
+            )
+        if loaded.evaluations and loaded.cost:
+            assert sum(loaded.to_columns()["cost"]) == pytest.approx(loaded.cost)
+        return loaded
 
     unbroken = run(checkpoint.with_suffix(".unbroken"))
     assert len(unbroken.evaluations) == definition["plan"].n_evaluations
-    world.retry_rate = rng.choice([0, 0.2])
-    for disturbance in rng.choices(["cancel", "max_time", "outage", "cut"], k=rng.randint(1, 4)):
+    weather = world.weather
+    weather["retry_rate"] = rng.choice([0, 0.2])
+    for disturbance in rng.choices(["cancel", "max_time", "max_cost", "outage", "cut"], k=rng.randint(1, 4)):
         if disturbance == "outage":
-            world.calls_until_outage = rng.randrange(12)
+            weather["outage"] = range(weather["calls"] + rng.randrange(1, 12), 10**9)
             result = run(checkpoint, max_consecutive_failures=rng.choice([3, 20]))
-            world.calls_until_outage = None
+            weather["outage"] = range(0)
         elif disturbance == "max_time":
             result = run(checkpoint, max_time=rng.uniform(0, 8), max_paused=rng.choice([0, 2, None]))
+        elif disturbance == "max_cost":
+            result = run(checkpoint, max_cost=rng.uniform(0, unbroken.cost))
         else:
             result = run(checkpoint, cancel_after=rng.uniform(0.01, 10))
         if disturbance == "cut":  # what a kill or a power cut leaves
             os.truncate(checkpoint, rng.randrange(checkpoint.stat().st_size))
         met[disturbance] += not result.finished
-    assert history(run(checkpoint)) == history(unbroken), f"scenario {seed}"
+    assert whole_history(run(checkpoint)) == whole_history(unbroken), f"scenario {seed}"
+
+    onset = weather["calls"] + rng.randrange(1, 30)
+    weather["outage"] = range(onset, onset + rng.randint(1, 15))
+    passing = run(checkpoint.with_suffix(".passing"))
+    met["passing outage"] += weather["calls"] >= weather["outage"].stop
+    weather["outage"] = range(0)
+    marked = {e.point for e in passing.evaluations if "the disk is gone" in (e.error or "")}
+    if len(marked) == 1 or not passing.finished:
+        # One new config that fails by itself at the very end is believed until the next run.
+        met["second run"] += passing.finished
+        passing = run(checkpoint.with_suffix(".passing"))
+    assert whole_history(passing) == whole_history(unbroken), f"scenario {seed}"
     return met
+
+
+async def watch(sweep):
+    """Whoever listens hears of each result once, and of none that does not stand."""
+    heard = []
+    async with sweep.events() as events:
+        async for event in events:
+            if isinstance(event, halve.events.SweepStarted):
+                heard += event.result.evaluations
+            elif isinstance(event, halve.events.EvaluationFinished):
+                heard.append(event.evaluation)
+            elif isinstance(event, halve.events.SweepFinished):
+                assert sorted(heard, key=lambda e: e.slot) == list(event.result.evaluations)
 
 
 @pytest.mark.parametrize("part", range(4))
 def test_no_disturbance_changes_the_history(part, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # for speed alone
-    met = sum((play(seed, tmp_path / f"{seed}.jsonl") for seed in range(part, SCENARIOS, 4)), Counter())
-    assert len(met) == 4, "a kind of disturbance never stopped a sweep"
+    with ThreadPoolExecutor(4) as pool:
+        plays = (play(seed, tmp_path / f"{seed}.jsonl", pool) for seed in range(part, SCENARIOS, 4))
+        met = sum(plays, Counter())
+    assert met.pop("second run", 0) <= 1 + met["passing outage"] / 10
+    assert len(met) == 6, "a kind of disturbance never came to pass"

@@ -75,7 +75,8 @@ async def test_a_finished_sweep_is_taken_over_and_left_alone(checkpoint):
 def test_appended_brackets_leave_the_earlier_trials_alone(checkpoint, sampler):
     first = sweep(checkpoint, sampler=sampler, concurrency=2).run_sync()
     longer = sweep(checkpoint, counting(calls := []), plan=PLAN * 3, sampler=sampler).run_sync()
-    assert (longer.evaluations[:8], len(calls), longer.finished) == (first.evaluations, 16, True)
+    assert (longer.evaluations[:8], longer.finished) == (first.evaluations, True)
+    assert len(calls) == sum(3 if e.error else 1 for e in longer.evaluations[8:])
     assert halve.load(checkpoint) == longer
     checkpoint.write_bytes(b"".join(checkpoint.read_bytes().splitlines(keepends=True)[:-9]))
     assert sweep(checkpoint, counting([]), plan=PLAN * 3, sampler=sampler).run_sync() == longer

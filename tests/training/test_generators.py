@@ -12,6 +12,7 @@ import pytest
 from support.history import history
 from support.scripts import eventually
 from support.training import folders, from_scratch, sweep
+from support.views import command
 from support.virtual_time import BACKENDS, run_virtual
 
 import halve
@@ -138,16 +139,36 @@ async def test_one_that_ends_early_keeps_its_last_score(kind, length):
 
 
 @kinds
-def test_repeating_a_last_score_does_not_confirm_a_failure(kind, checkpoint):
+def test_repeating_a_last_score_is_no_sign_that_an_outage_is_over(kind):
     def train(config, trial):
-        yield -trial.id if trial.id else -0.5 + 100 * is_mended
-        if trial.id == 0:
-            yield 1 / is_mended
+        if outage["calls"] and started:
+            outage["calls"] -= 1
+            raise OSError("down")
+        yield -trial.id if trial.id else -0.5
+        if trial.id == 0 and not started:
+            started.append(True)
+            raise OSError("down")
+        while trial.id == 0:
+            yield 100
 
-    plan, is_mended = Plan.of([(2, 1), (2, 2), (1, 3)]), False
-    assert sweep(as_kind(kind, train), plan, checkpoint=checkpoint).run_sync().best.trial_id == 1
-    is_mended = True
-    assert sweep(as_kind(kind, train), plan, checkpoint=checkpoint).run_sync().best.trial_id == 0
+    outage, started = {"calls": 5}, []
+    result = sweep(as_kind(kind, train), Plan.of([(2, 1), (2, 2), (1, 3)])).run_sync()
+    assert (result.best.trial_id, outage["calls"]) == (0, 0)
+
+
+def test_one_that_ends_early_is_marked_wherever_it_is_shown(checkpoint):
+    def train(config):
+        yield from (config["x"] for _ in range(5))
+
+    result = sweep(train, BRACKET, checkpoint=checkpoint).run_sync()
+    assert [e.reached for e in halve.load(checkpoint).evaluations] == [None] * 12 + [5]
+    assert "reached=5" in repr(result.best)
+    assert result.to_columns()["reached"][-1] == 5
+    command("report", checkpoint, cwd=checkpoint.parent)
+    page = checkpoint.with_suffix(".html").read_text()
+    assert all(
+        "9 (ended at 5)" in text for text in (repr(result), command("status", checkpoint).stdout, page)
+    )
 
 
 @kinds
@@ -308,7 +329,7 @@ async def test_no_model_waits_for_the_garbage_collector(kind):
         await sweep(as_kind(kind, train), BRACKET * 4).run()
     finally:
         gc.enable()
-    assert max(counts) <= 4
+    assert max(counts) <= 5  # a round's leaders, the running trial, and one that began beside a suspect
     assert not models
 
 

@@ -2,16 +2,19 @@
 
 import hashlib
 import inspect
+from array import array
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 from attrs import field, frozen
 
-from .._values.checks import whole_number
+from .._values.checks import brief, finite_number, whole_number
 from .._values.errors import DefinitionError
 from .._values.literals import unwrapped
+from .._values.outcome import without_addresses
 from .fingerprint import fingerprint
+from .secrets import redact
 from .signature import read_signature
 
 
@@ -21,24 +24,39 @@ class OverExamples:
 
     score_one: Callable[..., Any]
     examples: Sequence[Any] = field(repr=lambda examples: f"<{len(examples):,} examples>")
+    indices: Sequence[int] = field(repr=False)  # each one's place in the user's own order
+    on_error: float | None
 
     @cached_property
     def fingerprint(self) -> str:
         return fingerprint(self.examples)
 
+    def blame(self, position: int, error: str) -> str:
+        """The error, with the example that it was met on."""
+        shown = redact(without_addresses(brief(self.examples[position])))
+        name = f"examples[{self.indices[position]}] = {shown}".encode(errors="backslashreplace").decode()
+        # A traceback's last line is its cause, so the name goes above it.
+        return f"On {name}:\n{error}" if "\n" in error else f"{error}\nOn {name}"
 
-def over_examples(score_one: Callable[..., Any], examples: Any, *, seed: int = 0) -> OverExamples:
+
+def over_examples(
+    score_one: Callable[..., Any], examples: Any, *, seed: int = 0, on_error: float | None = None
+) -> OverExamples:
     """An objective that averages ``score_one(config, example)`` over the first ``budget`` examples.
 
     The examples are shuffled once by ``seed``, so all configs meet the same ones, and a promotion pays
     only for the new ones. A DataFrame gives its rows as dicts. True and False score 1 and 0.
+
+    An example whose failure recurs fails the evaluation, or scores ``on_error`` if that is a number.
     """
     signature = read_signature(score_one, "example")
     if signature.is_generator or signature.wants("trial") or not signature.wants("second"):
         raise DefinitionError("score_one must take (config, example) and return a score")
     rows, seed = _rows(examples), whole_number("seed", seed, -(2**63), 2**64 - 1)
     order = sorted(range(len(rows)), key=lambda i: hashlib.shake_128(b"%d %d" % (seed, i)).digest(8))
-    return OverExamples(score_one, tuple(rows[i] for i in order))
+    if on_error is not None:
+        on_error = finite_number("on_error", on_error)
+    return OverExamples(score_one, tuple(rows[i] for i in order), array("q", order), on_error)
 
 
 def as_score(value: Any) -> Any:

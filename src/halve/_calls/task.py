@@ -35,6 +35,11 @@ class Task:
             return cls(function, read_signature(function, "example"), space, objective.examples)
         return cls(objective, read_signature(objective, "budget"), space, None)
 
+    @property
+    def is_incremental(self) -> bool:
+        """Whether a promoted trial pays only for the added budget."""
+        return self.signature.is_generator or self.examples is not None
+
     def invoke(self, call: Call) -> Any:
         """Call the function, and give whatever it gives: a value, a coroutine or a generator."""
         config, signature = self.space.config(call.point), self.signature

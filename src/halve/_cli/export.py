@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from .._values.errors import HalveError
 from .._values.evaluation import Evaluation
 from .._values.plain_json import dumps
-from .._values.result import Result
+from .._values.result import Result, exported_metrics
 from .._values.text import printable
 
 _FIELDS = (
@@ -17,6 +17,7 @@ _FIELDS = (
     "bracket",
     "round",
     "budget",
+    "reached",
     "score",
     "stderr",
     "error",
@@ -29,9 +30,9 @@ _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
+def evaluation_json(evaluation: Evaluation, metrics: dict[str, Any]) -> dict[str, Any]:
     fields = {name: getattr(evaluation, name) for name in _FIELDS}
-    return fields | {"config": evaluation.labels, "metrics": evaluation.metrics}
+    return fields | {"config": evaluation.labels, "metrics": metrics}
 
 
 def writer_for(output: Path) -> Callable[[Result, TextIO], None]:
@@ -43,8 +44,8 @@ def writer_for(output: Path) -> Callable[[Result, TextIO], None]:
 
 def _write_json(result: Result, file: TextIO) -> None:
     file.write("[")
-    for number, evaluation in enumerate(result.evaluations):
-        file.write((",\n" if number else "\n") + dumps(evaluation_json(evaluation)))
+    for number, row in enumerate(map(evaluation_json, result.evaluations, exported_metrics(result))):
+        file.write((",\n" if number else "\n") + dumps(row))
     file.write("\n]\n")
 
 

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from .._values.evaluation import Evaluation
-from .._values.result import Result, leaders_table, score_text, size_text, state_text
+from .._values.result import Result, budget_text, costs, leaders_table, score_text, size_text, state_text
 from .._values.tables import Table
-from .._values.text import clip, number, span, wrap
+from .._values.text import clip, span, wrap
 from .._views.failures import failures
 from .._views.tally import Tally, active_seconds
 from .._views.wording import shown
@@ -78,7 +78,7 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
     yield Text.assemble(
         ("Best score " if result.finished else "Best score so far ", "bold"),
         (score_text(best), "bold green"),
-        f" ({result.direction}): trial {best.trial_id} at budget {number(best.budget)}",
+        f" ({result.direction}): trial {best.trial_id} at budget {budget_text(best)}",
     )
     rows = [(clip(name, width // 3), shown(name, value)) for name, value in best.labels.items()]
     for line in Table("", (), rows, "<<").lines(width - 2, most=6):
@@ -97,7 +97,14 @@ def _section(table: Table, width: int) -> Iterator[Text]:
 
 
 def status_json(result: Result, leaders: int) -> dict[str, Any]:
-    groups, comparison = failures(result), result.compare()
+    groups = failures(result)
+    comparison = result.compare()
+    paid = dict(zip((e.slot for e in result.evaluations), costs(result), strict=True)) if result.cost else {}
+
+    def row(evaluation: Evaluation) -> dict[str, Any]:
+        cost = {"cost": paid[evaluation.slot]} if paid else {}
+        return evaluation_json(evaluation, evaluation.metrics | cost)
+
     return {
         "state": "finished" if result.finished else "running" if result.running else "stopped",
         "stop_reason": result.stop_reason and result.stop_reason.value,
@@ -107,7 +114,7 @@ def status_json(result: Result, leaders: int) -> dict[str, Any]:
         "failed": sum(len(group.evaluations) for group in groups),
         "cost": result.cost,
         "seconds_left": seconds_left(result),
-        "best": result.best and evaluation_json(result.best),
+        "best": result.best and row(result.best),
         "comparison": comparison
         and {
             "runner_up": comparison.runner_up.trial_id,
@@ -116,9 +123,8 @@ def status_json(result: Result, leaders: int) -> dict[str, Any]:
                 for name in ("n", "difference", "stderr", "interval", "p_value")
             },
         },
-        "leaderboard": list(map(evaluation_json, result.leaderboard(leaders))),
+        "leaderboard": list(map(row, result.leaderboard(leaders))),
         "failures": [
-            {"cause": cause, "count": len(failed), "first": evaluation_json(failed[0])}
-            for cause, failed in groups[:100]
+            {"cause": cause, "count": len(failed), "first": row(failed[0])} for cause, failed in groups[:100]
         ],
     }

@@ -1,4 +1,4 @@
-"""The lines of format 1, after the header. docs/checkpoints.md describes them."""
+"""The lines of a checkpoint, after the header. docs/checkpoints.md describes them."""
 
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -33,6 +33,11 @@ class StartLine(_Line, tag="start"):
 
     voided: list[Count] = []
     plan: StoredPlan | None = None
+    retry_examples: bool = False  # the calls that were scored by `on_error` no longer count
+
+
+class VoidLine(_Line, tag="void"):
+    slots: list[Count]
 
 
 class ResultLine(_Line, Generic[P], tag="result"):
@@ -53,6 +58,8 @@ class ResultLine(_Line, Generic[P], tag="result"):
     cached: bool = False
     paid: Money = 0
     held: Money = 0
+    reached: Positive | None = None
+    provisional: bool = False
 
 
 class CallLine(_Line, Generic[P], tag="call"):
@@ -61,6 +68,8 @@ class CallLine(_Line, Generic[P], tag="call"):
     score: float
     metrics: dict[str, Any] | None = None
     held: Money = 0
+    slot: Count | None = None  # that its cost is put down to
+    error: str | None = None  # if its score is `on_error`
 
 
 class SpendLine(_Line, tag="spend"):
@@ -68,19 +77,23 @@ class SpendLine(_Line, tag="spend"):
 
     paid: Money = 0
     held: Money = 0
+    slot: Count | None = None
 
 
 class StopLine(_Line, tag="stop"):
     reason: StopReason | None
+    own_failures: bool = False  # they aborted it, so an edit of the objective is expected
 
 
-Line = StartLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
+Line = StartLine | VoidLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
 
 
 def decoder(space: Space) -> "msgspec.json.Decoder[Line]":
     """A decoder that also checks each coordinate of a config against its parameter."""
     point: Any = tuple[tuple(map(_coordinate_type, space.nodes))]  # type: ignore[misc]
-    return msgspec.json.Decoder(StartLine | ResultLine[point] | CallLine[point] | SpendLine | StopLine)
+    return msgspec.json.Decoder(
+        StartLine | VoidLine | ResultLine[point] | CallLine[point] | SpendLine | StopLine
+    )
 
 
 def _coordinate_type(node: Node) -> Any:

@@ -24,19 +24,61 @@ class Resumption:
     start: StartLine | None
     was_aborted: bool = False
     new_header: Header | None = None  # to replace the one on file
+    n_rerun: int = 0  # failures that will run again
 
 
 def resume(
-    path: Path, definition: Definition, header: Header, lookahead_is_pinned: bool, accept_changes: bool
+    path: Path,
+    definition: Definition,
+    header: Header,
+    *,
+    lookahead_is_pinned: bool,
+    accept_changes: bool,
+    on_error: float | None,
 ) -> Resumption:
     past = read(path, definition.space)
     if past is None:
         return Resumption(definition, Past(header, definition.space), None)
-    is_old = past.header.format == 1
-    comparable = replace(header, space=format_1.store_space(definition.space)) if is_old else header
-    found = differences(past.header, comparable)
-    if header.version is None and not accept_changes:
-        found += edits(past.header, header)
+    plan = _check_same_sweep(path, past, definition, header, lookahead_is_pinned)
+    edited = edits(past.header, header)
+    is_mended = past.stop is not None and past.stop.own_failures
+    if edited and not (accept_changes or is_mended or header.version is not None):
+        raise CheckpointError(
+            f"{path} was made by other code: {'; '.join(edited)}. If its results still hold, pass "
+            "accept_changes=True (halve run --accept-changes). If not, undo the edit, or use a new "
+            "checkpoint (warm_start=halve.load(old) keeps what was learnt)."
+        )
+    failures = {slot for slot, evaluation in past.evaluations.items() if evaluation.score is None}
+    slots = past.doubtful()
+    is_accepted = bool(edited) and (accept_changes or is_mended)
+    if is_accepted or on_error is not None:
+        slots |= failures
+    elif accept_changes:  # the change may be one that no digest shows, but the option may also be left on
+        slots |= failures - past.failed_before
+    scored = _examples_scored_for_failing(past)
+    retry_examples = bool(scored) and (is_accepted or is_mended or scored != {on_error})
+    if retry_examples:
+        slots.update(slot for slot, e in past.evaluations.items() if "failed_examples" in e.metrics)
+    voided = past.with_consequences(slots, definition.sampler.learns)
+    is_extended = plan != past.plan or plan.allowance not in (None, past.plan.allowance)
+    start = StartLine(voided, store_plan(plan) if is_extended else None, retry_examples)
+    was_aborted = past.was_aborted
+    past.apply(start)
+    lookahead = past.header.lookahead
+    new_header = None
+    if edited or past.header.format == 1:
+        new_header = replace(header, id=past.header.id, lookahead=lookahead, plan=past.header.plan)
+    definition = evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead)
+    return Resumption(definition, past, start, was_aborted, new_header, len(failures.intersection(voided)))
+
+
+def _check_same_sweep(
+    path: Path, past: Past, definition: Definition, header: Header, lookahead_is_pinned: bool
+) -> Plan:
+    """Gives the plan to go on with."""
+    if past.header.format == 1:
+        header = replace(header, space=format_1.store_space(definition.space))
+    found = differences(past.header, header)
     lookahead = past.header.lookahead
     if lookahead_is_pinned and definition.sampler.learns and definition.lookahead != lookahead:
         found.append(f"lookahead was {lookahead} and is now {definition.lookahead}")
@@ -48,20 +90,19 @@ def resume(
             f"{path} holds another sweep: {'; '.join(found)}. Undo the change, or use a new checkpoint "
             "(warm_start=halve.load(old) keeps what was learnt)."
         )
-    is_extended = plan != past.plan or plan.allowance not in (None, past.plan.allowance)
-    start = StartLine(past.to_void(), store_plan(plan) if is_extended else None)
-    was_aborted = past.was_aborted
-    past.apply(start)
-    definition = evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead)
-    new_header = None
-    if is_old or edits(past.header, header):
-        new_header = replace(header, id=past.header.id, lookahead=lookahead, plan=past.header.plan)
-    return Resumption(definition, past, start, was_aborted, new_header)
+    return plan
+
+
+def _examples_scored_for_failing(past: Past) -> set[float | None]:
+    """The values of ``on_error`` that the recorded calls were given."""
+    outcomes = (outcome for calls in past.calls.values() for outcome in calls.values())
+    return {outcome.score for outcome in outcomes if outcome.error is not None}
 
 
 def _plan_difference(recorded: Plan, wanted: Plan) -> str:
     for number, (old, new) in enumerate(zip(recorded.brackets, wanted.brackets, strict=False)):
         if old != new:
-            before, after = list(map(tuple, old.rounds)), list(map(tuple, new.rounds))
+            before = list(map(tuple, old.rounds))
+            after = list(map(tuple, new.rounds))
             return f"the plan's bracket {number} was {before} and is now {after} (append with `+` instead)"
     return f"the plan had {len(recorded.brackets)} brackets and now has {len(wanted.brackets)}"

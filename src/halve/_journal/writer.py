@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import msgspec
 
 from .._values.errors import CheckpointError
-from .disk import sync_path as sync_path
+from .disk import sync_path
 from .file import File
 from .lock import Lock
 from .records import MAX_LINE, Line

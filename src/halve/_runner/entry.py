@@ -14,7 +14,7 @@ import anyio.lowlevel
 
 from .._values.result import Result
 from ..events import Event, SweepFinished
-from .listeners import Emit
+from .recorder import Listener
 from .run import unwrapped
 from .signals import handling_signals
 
@@ -64,7 +64,7 @@ class Events:
         if error is not None:
             raise error
 
-    async def _feed(self, run: Callable[[Emit], Awaitable[Result]]) -> None:
+    async def _feed(self, run: Callable[[Listener], Awaitable[Result]]) -> None:
         try:
             await run(self._put)
         except (Exception, KeyboardInterrupt, SystemExit) as error:
@@ -75,7 +75,7 @@ class Events:
 
 
 @contextlib.asynccontextmanager
-async def watch(run: Callable[[Emit], Awaitable[Result]]) -> AsyncIterator[Events]:
+async def watch(run: Callable[[Listener], Awaitable[Result]]) -> AsyncIterator[Events]:
     events, error = Events(), None
     try:
         async with anyio.create_task_group() as tasks:

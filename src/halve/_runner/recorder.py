@@ -1,66 +1,186 @@
-"""Takes each result to the journal first, and only then to the scheduler and the listeners."""
+"""The only writer of the journal. A result goes there first, then to the core, and then to the listeners.
+
+Events wait while a provisional failure comes before them. So whatever follows the run hears of each slot's
+result once, and never of one that is then voided.
+"""
 
 import time
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple, TypeAlias
 
-import anyio.lowlevel
-
-from .._calls.reply import Reply
-from .._journal.records import ResultLine, store_metrics
+from .._journal.past import Ledger
+from .._journal.records import CallLine, ResultLine, SpendLine, StopLine, VoidLine, store_metrics
 from .._journal.writer import Writer
-from .._scheduling.confirmations import Confirmations
 from .._scheduling.core import Core
+from .._scheduling.failures import FailurePolicy
 from .._values.evaluation import Evaluation, Job, SavedState
-from ..events import EvaluationFinished, EvaluationStarted
-from .listeners import Emit
-from .streak import Streak
+from .._values.outcome import Outcome
+from .._values.result import StopReason
+from ..events import EvaluationFinished, EvaluationStarted, Event
+
+# Called on the event loop, so it must be quick.
+Listener: TypeAlias = Callable[[Event], None]
+
+
+class Payment(NamedTuple):
+    """What an attempt cost, and what had been counted for it in advance."""
+
+    paid: float
+    held: float
 
 
 class Recorder:
-    """``emit`` is set once the parts that listen have been made."""
+    """``followers`` hear of results and decisions: the listeners, and whatever keeps things for trials."""
 
     def __init__(
-        self, core: Core, journal: Writer | None, confirmations: Confirmations, streak: Streak
+        self,
+        core: Core,
+        policy: FailurePolicy,
+        journal: Writer | None,
+        ledger: Ledger,
+        n_lines: int,
+        listeners: list[Listener],
+        clock: Callable[[], float],
     ) -> None:
-        self._core, self._journal, self._confirmations, self.streak = core, journal, confirmations, streak
-        self._starts: dict[int, tuple[float, int]] = {}
-        self._clock = anyio.lowlevel.current_token().backend_class.current_time
-        self._epoch = time.time() - self._clock()
-        self.emit: Emit | None = None
+        self.core = core
+        self.ledger = ledger
+        self.followers = list(listeners)
+        self.provisional: set[int] = set()  # slots
+        self.is_overturned = False  # a provisional failure has succeeded, so a `void` is due
+        self._policy = policy
+        self._journal = journal
+        self._n_lines = n_lines  # of results
+        self._listeners = listeners
+        self._clock = clock
+        self._epoch = time.time() - clock()
+        self._starts: dict[int, tuple[float, int]] = {}  # the time, and `_n_lines` then
+        self._unsettled: deque[tuple[int, list[Event]]] = deque()  # slots, with the decisions they led to
+
+    def emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
 
     def begin(self, job: Job) -> None:
-        self._starts[job.slot] = self._epoch + self._clock(), self._confirmations.count
-        if self.emit is not None:
+        self._starts[job.slot] = self._epoch + self._clock(), self._n_lines
+        if self._listeners:
             self.emit(EvaluationStarted(job))
 
     def record(
         self,
         job: Job,
-        reply: Reply,
-        paid: float = 0.0,
-        held: float = 0.0,
+        outcome: Outcome,
+        payment: Payment | None = None,
+        *,
         state: SavedState | None = None,
+        reached: int | None = None,
         stderr: float | None = None,
         cached: bool = False,
-    ) -> None:
+        provisional: bool = False,
+        times: tuple[float, float] | None = None,
+    ) -> Evaluation:
         """``cached`` says that the evaluation made no call of its own."""
-        score, metrics, error = reply.outcome
-        started, after = self._starts.pop(job.slot)
-        finished = self._epoch + self._clock()
-        place = job.slot, job.trial_id, job.bracket, job.round, job.budget, job.point
+        score, metrics, error = outcome
+        slot = job.slot
+        started, after = self._starts[slot] if provisional else self._starts.pop(slot)
+        started, finished = times or (started, self._epoch + self._clock())
+        place = slot, job.trial_id, job.bracket, job.round, job.budget, job.point
         if self._journal is not None:
-            stored = metrics and store_metrics(metrics)
-            money = paid or 0, held or 0  # the encoder leaves out only the default object itself
-            self._journal.write(
-                ResultLine(
-                    *place, score, started, finished, after, stored, error, stderr, state, cached, *money
-                )
-            )
-        self._confirmations.add(job.slot, after, score is None, cached)
-        self.streak.add(job, reply, cached)
-        evaluation = Evaluation(*place, job.space, score, metrics, error, started, finished, stderr, state)
-        self._core.finish(evaluation)
-        if self.emit is not None:
-            self.emit(EvaluationFinished(evaluation))
-            for event in self._core.events:
-                self.emit(event)
-            self._core.events.clear()
+            line = ResultLine(*place, score, started, finished, after, None, error, stderr, state, cached)
+            line.metrics = metrics and store_metrics(metrics)
+            line.reached = reached
+            line.provisional = provisional
+            if payment is not None:
+                line.paid = payment.paid or 0  # the encoder leaves out only the default object itself
+                line.held = payment.held or 0
+            self._journal.write(line)
+        self._n_lines += 1
+        if payment is not None:
+            self.ledger.pay(slot, *payment)
+        evaluation = Evaluation(
+            *place, job.space, score, metrics, error, started, finished, stderr, state, reached
+        )
+        if slot in self.provisional:
+            self._revise(evaluation)
+            return evaluation
+        if provisional:
+            self.provisional.add(slot)
+        self._policy.recorded(evaluation)
+        decisions = self.core.finish(evaluation)
+        if self.provisional:
+            self._unsettled.append((slot, decisions))
+        elif self.followers:
+            self._announce(evaluation, decisions)
+        return evaluation
+
+    def take_over(self, job: Job, known: Evaluation) -> None:
+        """Give a job the result of an equal one. One that was voided keeps its times."""
+        outcome = Outcome(known.score, known.metrics or None, known.error)
+        times = (known.started, known.finished) if self.core.result(known.slot) is not known else None
+        self.record(job, outcome, state=known.state, reached=known.reached, cached=True, times=times)
+
+    def fail_provisionally(self, job: Job, outcome: Outcome) -> None:
+        if job.slot not in self.provisional:
+            self.record(job, outcome, provisional=True)
+
+    def record_call(self, job: Job, example: int, outcome: Outcome, payment: Payment | None) -> None:
+        assert outcome.score is not None
+        paid, held = payment or (0, 0)
+        if self._journal is not None:
+            line = CallLine(job.point, example, outcome.score, store_metrics(outcome.metrics), held or 0)
+            line.slot = job.slot if paid or held else None
+            line.error = outcome.error
+            self._journal.write(line)
+        self.ledger.pay(job.slot, paid, held)
+
+    def spend(self, slot: int, payment: Payment) -> None:
+        """Record money that goes with no result."""
+        if self._journal is not None and any(payment):
+            self._journal.write(SpendLine(payment.paid or 0, payment.held or 0, slot))
+        self.ledger.pay(slot, *payment)
+
+    def void(self) -> tuple[dict[int, Evaluation], list[Evaluation]]:
+        """Strike out every result from the first provisional failure on.
+
+        Gives the results that are kept, to make a new core of, and the voided ones that were not provisional.
+        """
+        kept = {evaluation.slot: evaluation for evaluation in self.core.evaluations()}
+        voided = [kept.pop(slot) for slot, _ in self._unsettled]
+        if self._journal is not None:
+            self._journal.write(VoidLine([evaluation.slot for evaluation in voided]))
+        spare = [evaluation for evaluation in voided if evaluation.slot not in self.provisional]
+        self._unsettled.clear()
+        self._starts.clear()
+        self.provisional.clear()
+        self.is_overturned = False
+        return kept, spare
+
+    def announce_all(self) -> None:
+        """At the end of a run, what is still provisional is the result for now."""
+        while self._unsettled:
+            self._announce_next()
+
+    def stop(self, reason: StopReason | None, own_failures: bool) -> None:
+        if self._journal is not None:
+            self._journal.write(StopLine(reason, own_failures))
+
+    def _revise(self, evaluation: Evaluation) -> None:
+        """Take the verdict on a provisional failure."""
+        if evaluation.score is not None:
+            self.is_overturned = True
+            return
+        self.provisional.remove(evaluation.slot)
+        self.core.confirm(evaluation)
+        while self._unsettled and self._unsettled[0][0] not in self.provisional:
+            self._announce_next()
+
+    def _announce_next(self) -> None:
+        slot, decisions = self._unsettled.popleft()
+        evaluation = self.core.result(slot)
+        assert evaluation is not None
+        self._announce(evaluation, decisions)
+
+    def _announce(self, evaluation: Evaluation, decisions: list[Event]) -> None:
+        for event in (EvaluationFinished(evaluation), *decisions):
+            for follower in self.followers:
+                follower(event)

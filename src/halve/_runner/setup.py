@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from attrs import frozen
 
+from .._calls.examples import OverExamples
 from .._calls.task import Task
 from .._scheduling.definition import Definition
 from .._values.limits import Limits
@@ -19,6 +20,7 @@ class Setup:
     definition: Definition
     lookahead_is_pinned: bool
     task: Task
+    examples: OverExamples | None
     executor: Executor
     concurrency: int
     limits: Limits

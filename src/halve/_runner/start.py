@@ -2,7 +2,7 @@
 
 import secrets
 import tempfile
-from collections.abc import AsyncIterator, Container, Iterable
+from collections.abc import AsyncIterator, Container, Sequence
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from attrs import Factory, define
 
 from .._journal import lock
 from .._journal.header import Header, with_source
-from .._journal.past import state_dir
+from .._journal.past import Ledger, state_dir
 from .._journal.resume import Resumption, resume
 from .._journal.writer import Writer
-from .._scheduling.confirmations import Confirmations
 from .._scheduling.core import Core
+from .._values.evaluation import Evaluation
 from .._values.outcome import Outcome
 from .._values.space import Point
 from ..executors._thread import Thread
@@ -29,37 +29,39 @@ class Start:
     sweep_id: str
     state_dir: Path
     journal: Writer | None = None  # also None if there is nothing to add to the checkpoint
-    confirmations: Confirmations = Factory(Confirmations)
+    n_lines: int = 0  # of results
+    spare: Sequence[Evaluation] = ()
     calls: dict[Point, dict[int, Outcome]] = Factory(dict)
-    payments: Iterable[float] = ()
+    ledger: Ledger = Factory(Ledger)
     failed_before: Container[int] = ()
-    voided: int = 0
+    n_rerun: int = 0
 
 
 @asynccontextmanager
-async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
+async def opened(setup: Setup) -> AsyncIterator[Start]:
     """Holds the lock. The file is written to only once all of it has been accepted."""
     path, new_id = setup.checkpoint, secrets.token_hex(4)
     if path is None or setup.header is None:
         folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
-        yield Start(Core(setup.definition, announce=announce), new_id, folder)
+        yield Start(Core(setup.definition), new_id, folder)
         return
     with lock.acquire(path) as held, closing(Thread("checkpoint")) as thread:
         header = with_source(
             msgspec.structs.replace(setup.header, id=new_id), setup.task.function, setup.definition
         )
-        resumption, start = await thread.compute(_take_over, setup, path, header, announce)
+        resumption, start = await thread.compute(_take_over, setup, path, header)
         if start.core.finished and not resumption.was_aborted and resumption.new_header is None:
             yield start
             return
-        start.journal = journal = Writer(held, resumption.past.length)
+        with anyio.CancelScope(shield=True):  # it must not be left open
+            start.journal = journal = await thread.compute(Writer, held, resumption.past.length)
         try:
+            if resumption.new_header is not None:
+                await thread.compute(journal.replace_header, resumption.new_header.line())
             if resumption.start is None:
                 journal.write_bytes(resumption.past.header.line())
             else:
                 journal.write(resumption.start)
-            if resumption.new_header is not None:
-                await thread.compute(journal.replace_header, resumption.new_header.line())
             yield start
         finally:
             with anyio.CancelScope(shield=True):
@@ -67,18 +69,26 @@ async def opened(setup: Setup, announce: bool) -> AsyncIterator[Start]:
         journal.check()
 
 
-def _take_over(setup: Setup, path: Path, header: Header, announce: bool) -> tuple[Resumption, Start]:
-    resumption = resume(path, setup.definition, header, setup.lookahead_is_pinned, setup.accept_changes)
+def _take_over(setup: Setup, path: Path, header: Header) -> tuple[Resumption, Start]:
+    resumption = resume(
+        path,
+        setup.definition,
+        header,
+        lookahead_is_pinned=setup.lookahead_is_pinned,
+        accept_changes=setup.accept_changes,
+        on_error=None if setup.examples is None else setup.examples.on_error,
+    )
     past = resumption.past
-    core = Core(resumption.definition, past.evaluations, announce)
+    core = Core(resumption.definition, past.evaluations)
     core.replay()
     return resumption, Start(
         core,
         past.header.id,
         state_dir(path),
-        confirmations=past.confirmations,
+        n_lines=past.n_lines,
+        spare=past.spare,
         calls=past.calls,
-        payments=past.payments,
+        ledger=past.ledger,
         failed_before=past.failed_before,
-        voided=len(resumption.start.voided) if resumption.start else 0,
+        n_rerun=resumption.n_rerun,
     )

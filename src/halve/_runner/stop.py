@@ -17,6 +17,7 @@ class Stop:
     def __init__(self, max_time: float | None) -> None:
         self.reason: StopReason | None = None
         self.error: BaseException | None = None
+        self.is_own_failure = False  # the objective's own code is what has to be mended
         self.scope = anyio.CancelScope()  # around the whole run
         self._deadline = math.inf if max_time is None else anyio.current_time() + max_time
         self._waits: set[anyio.CancelScope] = set()
@@ -44,8 +45,9 @@ class Stop:
         while self._waits:
             self._waits.pop().cancel()
 
-    def abort(self, message: str, cause: BaseException | None = None) -> None:
+    def abort(self, message: str, cause: BaseException | None = None, own_failure: bool = False) -> None:
         if self.error is None:
+            self.is_own_failure = own_failure
             self.error = SweepAborted(message)
             self.error.__cause__ = cause
             self.reason = StopReason.ABORTED

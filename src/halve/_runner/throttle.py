@@ -1,6 +1,7 @@
 """Paces attempts: to ``requests_per_minute``, and to whatever a service's 429s reveal."""
 
 import math
+from contextlib import nullcontext
 
 import anyio
 import anyio.lowlevel
@@ -29,7 +30,10 @@ class Throttle:
         self._sent = self._flying = self._waiting = 0
         self._peak = _OPENING if gentle else concurrency
         self._queue = anyio.Lock(fast_acquire=True)
-        self._landed: anyio.Event | None = None
+        self._entrance = anyio.Lock(fast_acquire=True)
+        self._changed = anyio.Event()
+        self._is_awaiting_landing = False
+        self._first = 0  # attempt that the pace counts from
 
     def is_open(self) -> bool:
         """Whether an attempt may go without ``wait``."""
@@ -37,19 +41,27 @@ class Throttle:
             return not self._waiting
         return not self._waiting and self._delay(self.now()) <= 0
 
-    async def wait(self) -> None:
+    async def wait(self, is_retry: bool) -> None:
         """Wait for this attempt's turn. ``send`` must follow before anything else is awaited."""
         self._waiting += 1
         try:
-            async with self._queue:
+            # New calls join the queue one at a time, so retries go ahead of the rest.
+            async with nullcontext() if is_retry else self._entrance, self._queue:
                 while (delay := self._delay(self.now())) > 0:
-                    if delay < math.inf:
-                        await anyio.sleep(delay)
-                    else:
-                        self._landed = anyio.Event()
-                        await self._landed.wait()
+                    self._changed = anyio.Event()
+                    self._is_awaiting_landing = delay == math.inf
+                    with anyio.move_on_after(delay):
+                        await self._changed.wait()
         finally:
             self._waiting -= 1
+
+    def reset(self) -> None:
+        """Forget what the 429s have shown."""
+        self._pace = self._strays = None
+        self._started = self.now()
+        self._next = min(self._next, self._started + 1 / self._declared)
+        self._first = self._sent
+        self._changed.set()
 
     def send(self, waited: bool) -> Ticket:
         now, pace = self.now(), self._pace
@@ -76,16 +88,16 @@ class Throttle:
     def land(self, ticket: Ticket, fault: Fault | None) -> None:
         self._flying -= 1
         if fault is not None and fault.status == 429:
-            self._pace = self._pace or Pace(self._started)
+            self._pace = self._pace or Pace(self._started, self._first)
             self._pace.refused(ticket, self.now(), fault.retry_after)
             self._strays = self._strays or Strays(ticket)
             if odds := self._strays.refused(ticket, self.now()):
                 self._pace, self._strays = Pace(self.now(), self._sent, tolerance=_MARGIN * odds), None
         elif self._peak < self._concurrency:
             self._peak += 1
-        if self._landed is not None:
-            self._landed.set()
-            self._landed = None
+        if self._is_awaiting_landing:
+            self._is_awaiting_landing = False
+            self._changed.set()
 
     def _delay(self, now: float) -> float:
         """Infinite if the attempt must wait for another to land."""

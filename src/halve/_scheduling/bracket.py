@@ -8,7 +8,7 @@ from .._values.errors import DefinitionError
 from .._values.evaluation import Evaluation, Job
 from .._values.space import Point, Space
 from ..events import BracketFinished, Event, TrialEliminated, TrialPromoted
-from ..iteration import BaseIteration
+from ..iteration import BaseIteration, SuccessiveResampling
 from ..iteration._datum import ConfigId, EvaluationRun
 from .definition import Definition
 
@@ -16,9 +16,7 @@ from .definition import Definition
 class OpenBracket:
     """Promoted trials fill a round's first slots, in order of trial id. New trials fill the rest."""
 
-    def __init__(
-        self, definition: Definition, number: int, first_slot: int, events: list[Event] | None
-    ) -> None:
+    def __init__(self, definition: Definition, number: int, first_slot: int, events: list[Event]) -> None:
         self._space, self._maximize, self._events = (
             definition.space,
             definition.direction == "maximize",
@@ -31,8 +29,11 @@ class OpenBracket:
         self._running: dict[int, ConfigId] = {}
         self._leaders: list[tuple[float, int, ConfigId]] = []
         kind = type(self._iteration)
+        # A user's own rule, even just a quota, may depend on the whole round.
         self._ranks_by_loss = (
-            kind.promote is BaseIteration.promote and kind.process_results is BaseIteration.process_results
+            kind.promote is BaseIteration.promote
+            and kind.process_results is BaseIteration.process_results
+            and kind.quota in (BaseIteration.quota, SuccessiveResampling.quota)
         )
 
     @property
@@ -66,15 +67,14 @@ class OpenBracket:
         self.contenders[run.id] = run.evaluation
         if (loss := run.loss) is None:
             self._eliminate(run.id)
-        elif self._ranks_by_loss and self._events is not None:
+        elif self._ranks_by_loss:
             heapq.heappush(self._leaders, (-loss, -run.evaluation.trial_id, run.id))
             if len(self._leaders) > self._iteration.quota(self.round + 1):
                 self._eliminate(heapq.heappop(self._leaders)[2])
 
     def _eliminate(self, config_id: ConfigId) -> None:
         evaluation = self.contenders.pop(config_id)
-        if self._events is not None:
-            self._events.append(TrialEliminated(evaluation))
+        self._events.append(TrialEliminated(evaluation))
 
     def _end_round(self) -> list[Job]:
         iteration = self._iteration
@@ -85,8 +85,7 @@ class OpenBracket:
                 f"{type(iteration).__name__}.process_results must move on by exactly one stage"
             )
         if is_last:
-            if self._events is not None:
-                self._events.append(BracketFinished(self.number))
+            self._events.append(BracketFinished(self.number))
             return []
         self.first_slot += self._sizes[self.round]
         self.round, self.filled, self._leaders = self.round + 1, 0, []
@@ -94,8 +93,7 @@ class OpenBracket:
         promoted = set(self._running.values())
         for config_id in [config_id for config_id in self.contenders if config_id not in promoted]:
             self._eliminate(config_id)
-        if self._events is not None:
-            self._events += [TrialPromoted(job.previous, job.budget) for job in jobs if job.previous]
+        self._events += [TrialPromoted(job.previous, job.budget) for job in jobs if job.previous]
         return jobs
 
     def _next_job(self) -> Job:

@@ -20,18 +20,12 @@ from .proposer import Proposer
 
 
 class Core:
-    """``recorded`` results, by slot, are taken over as their turn comes, and are never handed out.
+    """``recorded`` results, by slot, are taken over as their turn comes, and are never handed out."""
 
-    With ``announce``, decisions are appended to ``events``, for the caller to drain.
-    """
-
-    def __init__(
-        self, definition: Definition, recorded: Mapping[int, Evaluation] | None = None, announce: bool = False
-    ) -> None:
+    def __init__(self, definition: Definition, recorded: Mapping[int, Evaluation] | None = None) -> None:
         plan = definition.plan
         self.definition = definition
-        self.events: list[Event] = []
-        self._announce = announce
+        self._decisions: list[Event] = []
         self._recorded = dict(recorded or {})
         self._done: dict[int, Evaluation] = {}
         self._unfinished: dict[int, Job] = {}
@@ -68,7 +62,7 @@ class Core:
         """Take over the recorded results now, as far as they can be reached."""
         while self._recorded and (vacancy := self.vacancy()) is not None:
             self.fill(vacancy, self.propose(vacancy))
-        self.events.clear()
+        self._decisions.clear()
 
     def take(self) -> Job | None:
         """The earliest job in the plan that has its config."""
@@ -103,15 +97,27 @@ class Core:
     def fill(self, bracket: OpenBracket, point: Point) -> None:
         self._admit(bracket, [bracket.add(point)])
 
-    def finish(self, evaluation: Evaluation) -> None:
+    def result(self, slot: int) -> Evaluation | None:
+        return self._done.get(slot)
+
+    def confirm(self, failure: Evaluation) -> None:
+        """Replace a failure by a later one of the same job."""
+        self._done[failure.slot] = failure
+
+    def finish(self, evaluation: Evaluation) -> list[Event]:
+        """Take a job's result, and give the decisions that follow from it."""
         del self._unfinished[evaluation.slot]
         bracket = self._brackets[evaluation.bracket]
         if jobs := self._settle(bracket, evaluation):
             self._admit(bracket, jobs)
+        decisions = self._decisions[:]
+        self._decisions.clear()
+        return decisions
 
     def _open(self, number: int) -> OpenBracket:
-        events = self.events if self._announce else None
-        self._brackets[number] = OpenBracket(self.definition, number, self._first_slots[number], events)
+        self._brackets[number] = OpenBracket(
+            self.definition, number, self._first_slots[number], self._decisions
+        )
         return self._brackets[number]
 
     def _admit(self, bracket: OpenBracket, jobs: list[Job]) -> None:

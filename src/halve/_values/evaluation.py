@@ -8,6 +8,7 @@ from attrs import field, frozen
 
 from .secrets import masked
 from .space import Config, Point, Space
+from .tracebacks import cause
 
 
 class SavedState(NamedTuple):
@@ -57,6 +58,7 @@ class Evaluation(_Slot):
         error: the traceback or reason, if it failed.
         started, finished: Unix times.
         stderr: the standard error of a mean over examples.
+        reached: the budget at which a generator ended, if that is short of ``budget``.
     """
 
     score: float | None
@@ -66,6 +68,7 @@ class Evaluation(_Slot):
     finished: float = field(default=0.0, eq=False)
     stderr: float | None = None
     state: SavedState | None = field(default=None, eq=False)
+    reached: int | None = None
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -80,9 +83,11 @@ class Evaluation(_Slot):
         return self.finished - self.started
 
     def __repr__(self) -> str:
+        if self.reached is not None:
+            return self._describe(reached=self.reached, score=self.score)
         if self.error is None:
             return self._describe(score=self.score)
-        return self._describe(error=self.error.strip().rpartition("\n")[2])
+        return self._describe(error=cause(self.error))
 
 
 @frozen(repr=False)

@@ -81,4 +81,9 @@ def _as_literal(value: Any) -> Any:
     for kind, plain in _PLAIN.items():
         if isinstance(value, kind):
             return plain(value)
-    return _ADDRESS.sub("", str(value)[:1000])  # an address would differ from run to run
+    return without_addresses(str(value)[:1000])
+
+
+def without_addresses(text: str) -> str:
+    """An object's address would differ from run to run."""
+    return _ADDRESS.sub("", text)

@@ -1,6 +1,7 @@
 """What a sweep found."""
 
 import enum
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from operator import attrgetter
@@ -12,7 +13,7 @@ from attrs import field, frozen
 from .checks import brief
 from .comparison import Comparison, paired
 from .errors import DefinitionError
-from .evaluation import Evaluation
+from .evaluation import Evaluation, Job
 from .nodes import Numeric
 from .plan import Plan
 from .secrets import is_credential
@@ -62,6 +63,8 @@ class Result:
         running: whether a process held the checkpoint when it was loaded.
         cost: everything paid over the checkpoint's life.
         example_scores: for ``over_examples``, each point's scores by position in the shuffle.
+        incremental: whether a promoted trial paid only for the added budget.
+        paid: what was paid for each slot.
     """
 
     evaluations: tuple[Evaluation, ...]
@@ -74,6 +77,8 @@ class Result:
     cost: float = 0.0
     state_dir: Path | None = field(default=None, eq=False)
     example_scores: Mapping[Point, Mapping[int, float]] = field(factory=dict, eq=False)
+    incremental: bool = field(default=False, eq=False)
+    paid: Mapping[int, float] = field(factory=dict, eq=False)
 
     @cached_property
     def best(self) -> Evaluation | None:
@@ -123,6 +128,7 @@ class Result:
         """One list per column, with a row per evaluation: its fields, parameters and metrics.
 
         A name that is taken gets the prefix ``config.`` or ``metrics.``. Absent values are None.
+        ``cost`` is what was paid for the row, and adds up to the sweep's.
         """
         fields = [
             "trial_id",
@@ -137,9 +143,11 @@ class Result:
         ]
         if self.example_scores:
             fields.insert(5, "stderr")
+        if any(evaluation.reached is not None for evaluation in self.evaluations):
+            fields.insert(4, "reached")
         columns = {name: list(map(attrgetter(name), self.evaluations)) for name in fields}
         configs = [evaluation.labels for evaluation in self.evaluations]
-        metrics = [evaluation.metrics for evaluation in self.evaluations]
+        metrics = exported_metrics(self)
         for prefix, rows, names in (
             ("config.", configs, dict.fromkeys(node.name for node in self.space.nodes)),
             ("metrics.", metrics, dict.fromkeys(name for row in metrics for name in row)),
@@ -171,6 +179,35 @@ class Result:
         return leaders_table(self.leaderboard(5))._replace(title=title)
 
 
+def costs(result: Result) -> list[float]:
+    """What was paid for each evaluation, in all its attempts.
+
+    Money for work that has no result goes to the one that finished last, so that they add up to the total.
+    """
+    evaluations = result.evaluations
+    if result.paid:
+        amounts = [result.paid.get(e.slot, 0.0) for e in evaluations]
+    else:  # as for a `Scheduler`
+        amounts = [e.metrics.get("cost", 0.0) if result.cost else 0.0 for e in evaluations]
+    rest = result.cost - math.fsum(amounts)
+    if evaluations and abs(rest) > 1e-9 * result.cost:
+        amounts[max(range(len(amounts)), key=lambda row: evaluations[row].finished)] += rest
+    return amounts
+
+
+def exported_metrics(result: Result) -> list[dict[str, Any]]:
+    """Each evaluation's metrics, with what was paid for it as its ``cost``."""
+    rows = [evaluation.metrics for evaluation in result.evaluations]
+    for row, cost in zip(rows, costs(result) if result.cost else (), strict=False):
+        row["cost"] = cost
+    return rows
+
+
+def budget_text(evaluation: Evaluation) -> str:
+    ended = "" if evaluation.reached is None else f" (ended at {number(evaluation.reached)})"
+    return number(evaluation.budget) + ended
+
+
 def state_text(result: Result) -> str:
     if result.finished:
         return "finished"
@@ -195,7 +232,7 @@ def score_text(evaluation: Evaluation) -> str:
     return number(evaluation.score) + error
 
 
-def config_text(evaluation: Evaluation, width: int = 40) -> str:
+def config_text(evaluation: Evaluation | Job, width: int = 40) -> str:
     """The config on one line, without credentials, and without constants, which no trial differs in."""
     config = {
         node.name: value if isinstance(node, Numeric) else node.shown[value]
@@ -206,5 +243,5 @@ def config_text(evaluation: Evaluation, width: int = 40) -> str:
 
 
 def leaders_table(leaders: list[Evaluation]) -> Table:
-    rows = [(str(e.trial_id), number(e.budget), score_text(e), config_text(e, 28)) for e in leaders]
+    rows = [(str(e.trial_id), budget_text(e), score_text(e), config_text(e, 28)) for e in leaders]
     return Table("Leaderboard", ("trial", "budget", "score", "config"), rows, ">><<")

@@ -6,12 +6,9 @@ from typing import NamedTuple
 
 from .._values.evaluation import Evaluation
 from .._values.result import Result
+from .._values.tracebacks import cause, origin
 
-_FRAME = re.compile(r'  File ".*\n(?:  .*\n)*')
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|[0-9a-f-]{16,}|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
-_MEMBER = re.compile(r"^ +(?:\+-)?\+-{16} \d+ -{16}\n", re.MULTILINE)
-_MARGIN = re.compile(r"^ +\| ?", re.MULTILINE)
-_GROUP_END = "+" + "-" * 36
 _MOST_MESSAGES = 5
 
 
@@ -48,26 +45,8 @@ def failures(result: Result) -> list[FailureGroup]:
     return sorted(groups.values(), key=lambda group: -len(group.evaluations))
 
 
-def cause(error: str) -> str:
-    """The line of a traceback that names the exception."""
-    error = _ungrouped(error)
-    if frame := _last_frame(error):
-        error = error[frame.end() :]
-    return error.strip().partition("\n")[0]
-
-
-def _ungrouped(error: str) -> str:
-    """If the traceback ends in an exception group, that of its last member."""
-    if not error.rstrip().endswith(_GROUP_END) or not (starts := list(_MEMBER.finditer(error))):
-        return error
-    return _MARGIN.sub("", error[starts[-1].end() :])
-
-
-def _last_frame(error: str) -> re.Match[str] | None:
-    return _FRAME.match(error, error.rfind('\n  File "') + 1)
-
-
 def _kind(error: str) -> _Kind:
-    frame, line = _last_frame(_ungrouped(error)), cause(error)[:300]
-    exception, _, message = line.partition(":") if frame else ("", "", line)
-    return _Kind(exception, frame[0].partition("\n")[0] if frame else "", _PARTICULARS.sub("#", message))
+    place = origin(error)
+    line = cause(error)[:300]
+    exception, _, message = line.partition(":") if place else ("", "", line)
+    return _Kind(exception, place, _PARTICULARS.sub("#", message))

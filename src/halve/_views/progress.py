@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 from .._values.errors import SweepAborted
+from .._values.evaluation import Evaluation, Job
 from .._values.result import Result, StopReason
 from ..events import (
     EvaluationFinished,
@@ -105,17 +106,16 @@ class Progress:
 
     def listen(self, event: Event) -> None:
         if type(event) is EvaluationStarted:
-            self._tally.start(event.job.bracket)
+            self._tally.start(event.job)
         elif type(event) is EvaluationFinished:
             self._tally.add(event.evaluation)
-            if event.evaluation.score is None and not self._told_failure:
-                self._told_failure = True
-                self._note(wording.first_failure(event.evaluation))
+            self._tell_failure(event.evaluation, event.evaluation.error)
         elif type(event) is Spent:
             self._tally.cost = event.total
         elif type(event) is Retrying:
             self._tally.retry(event.job.slot, event.delay)
-            if not self._told_retry:
+            self._tell_failure(event.job, event.error)
+            if event.error is None and not self._told_retry:
                 self._told_retry = True
                 self._note(wording.first_retry(event))
         elif type(event) is SweepStarted:
@@ -144,6 +144,11 @@ class Progress:
     def _end(self, result: Result) -> None:
         self._notes.append(wording.closing(result, time.monotonic() - self._started, self.checkpoint))
         self.close()
+
+    def _tell_failure(self, place: Evaluation | Job, error: str | None) -> None:
+        if error is not None and not self._told_failure:
+            self._told_failure = True
+            self._note(wording.first_failure(place, error))
 
     def _note(self, text: str) -> None:
         self._notes.append(text)

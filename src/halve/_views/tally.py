@@ -4,7 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from .._values.evaluation import Evaluation
+from .._values.evaluation import Evaluation, Job
 from .._values.plan import Plan
 from .._values.result import Result, ranking
 
@@ -19,7 +19,8 @@ class Tally:
 
     def __init__(self, result: Result, plan: Plan, incremental: bool) -> None:
         self.plan, self.total_budget = plan, 0
-        self.done = self.failed = self.running = self.spent = 0
+        self.done = self.failed = self.spent = 0
+        self._running: set[int] = set()  # slots; a job that was voided starts again
         self.cost = result.cost
         self.best: Evaluation | None = None
         self.brackets: dict[int, list[int]] = {}  # those under way, with the evaluations done in each round
@@ -35,7 +36,10 @@ class Tally:
                 reached = budget * incremental
         for evaluation in result.evaluations:
             self.add(evaluation)
-        self.running = 0
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
 
     @property
     def busy(self) -> float:
@@ -47,10 +51,10 @@ class Tally:
         now = time.monotonic()
         return sum(until > now for until in self._retrying.copy().values())
 
-    def start(self, bracket: int) -> None:
-        self.running += 1
-        if bracket not in self.brackets:
-            self._open(bracket)
+    def start(self, job: Job) -> None:
+        self._running.add(job.slot)
+        if job.bracket not in self.brackets:
+            self._open(job.bracket)
 
     def retry(self, slot: int, delay: float) -> None:
         self._retrying[slot] = max(self._retrying.get(slot, 0), time.monotonic() + delay + _RETRY_LINGERS)
@@ -59,7 +63,7 @@ class Tally:
         rounds = self._brackets[e.bracket].rounds
         price = e.budget - rounds[e.round - 1].budget if self._incremental and e.round else e.budget
         self.done += 1
-        self.running -= 1
+        self._running.discard(e.slot)
         self.spent += price
         self._counts[price] += 1
         self._seconds[price] += e.finished - e.started

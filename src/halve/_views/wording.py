@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from .._values.evaluation import Evaluation
-from .._values.result import Result, StopReason, config_text, score_text, size_text
+from .._values.evaluation import Evaluation, Job
+from .._values.result import Result, StopReason, budget_text, config_text, score_text, size_text
 from .._values.secrets import REDACTED, is_credential
 from .._values.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
@@ -28,13 +28,14 @@ def opening(event: SweepStarted, tally: Tally) -> str:
     return f"Resuming {_short(event.checkpoint)}: took over {event.resumed:,} of {planned}{again}."
 
 
-def first_failure(e: Evaluation) -> str:
-    lines = [clip(line, 400) for line in printable_lines(e.error or "").split("\n")]
+def first_failure(e: Evaluation | Job, error: str) -> str:
+    lines = [clip(line, 400) for line in printable_lines(error).split("\n")]
     if len(lines) > _TRACEBACK_LINES:
         lines[3 : 4 - _TRACEBACK_LINES] = ["  ..."]
     config = clip(config_text(e), 400)
     head = f"Trial {e.trial_id} failed at budget {number(e.budget)}, with {config}"
-    return "\n  ".join([head, *lines, "Later failures are only counted."])
+    again = "It counts only if it recurs. " * isinstance(e, Job)
+    return "\n  ".join([head, *lines, f"{again}Later failures are only counted."])
 
 
 def first_retry(event: Retrying) -> str:
@@ -59,7 +60,7 @@ def times(elapsed: float, left: float | None) -> str:
 
 
 def best(e: Evaluation) -> str:
-    return f"{score_text(e)} (trial {e.trial_id}, budget {number(e.budget)})"
+    return f"{score_text(e)} (trial {e.trial_id}, budget {budget_text(e)})"
 
 
 def shown(name: str, value: object) -> str:
@@ -72,11 +73,21 @@ def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
     lines = [f"{head} {span(elapsed)}: {size_text(result)}."]
     if result.best is not None:
         lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best)}")
-    if checkpoint is None and result.stop_reason is not None and (folder := result.best_dir) is not None:
-        lines.insert(1, f"Its saved state is in {_short(folder)}")  # the caller may get no result to tell it
+    if checkpoint is None and result.stop_reason in (StopReason.INTERRUPTED, StopReason.ABORTED):
+        lines[-1:-1] = _at_hand(result)
     if result.stop_reason not in (None, StopReason.ABORTED):  # that one follows the error
         lines.append(how_to_resume(result.stop_reason, checkpoint))
     return "\n" * (result.stop_reason is StopReason.INTERRUPTED) + "\n".join(lines)  # past the echoed ^C
+
+
+def _at_hand(result: Result) -> list[str]:
+    """The caller gets an exception in place of the result, and no file holds it."""
+    if result.best is None:
+        return []
+    lines = [f"Its config: {config_text(result.best, 200)}"]
+    if result.best_dir is not None:
+        lines.append(f"Its saved state is in {_short(result.best_dir)}")
+    return [*lines, "The results so far are in the sweep's last_result, and in the exception's result."]
 
 
 def how_to_resume(reason: StopReason | None, checkpoint: Path | None) -> str:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from .._values.checks import brief
 from .._values.errors import DefinitionError
 from .._values.nodes import Categorical, Node
-from .._values.result import Result
+from .._values.result import Result, costs
 from .._views.tally import LONG_PAUSE
 
 Array: TypeAlias = NDArray[Any]
@@ -38,6 +38,20 @@ class Frame:
 
     def __len__(self) -> int:
         return len(self.trial)
+
+    @cached_property
+    def costs(self) -> dict[int, float]:
+        """What was paid for each row, by slot."""
+        return {e.slot: cost for e, cost in zip(self.result.evaluations, costs(self.result), strict=True)}
+
+    @cached_property
+    def added_budget(self) -> Array:
+        """The budget that each row spent."""
+        spent = np.array([e.reached or e.budget for e in self.result.evaluations], float)
+        if self.result.incremental:
+            promoted = self.following >= 0
+            spent[self.following[promoted]] -= spent[promoted]
+        return spent
 
     @cached_property
     def following(self) -> Array:

@@ -28,10 +28,10 @@ def best_so_far(frame: Frame) -> dict[str, Spec]:
         return {}
     finished = frame.times[1]
     order = np.argsort(finished, kind="stable")
-    costs = [e.metrics.get("cost", 0.0) for e in frame.result.evaluations] if frame.result.cost else []
+    costs = list(frame.costs.values())
     spent = np.empty(len(frame))
-    spent[order] = np.cumsum((np.array(costs) if any(costs) else frame.budget)[order])
-    spend_axis = titled("cost" if any(costs) else "sum of the budgets evaluated", rangemode="tozero")
+    spent[order] = np.cumsum((np.array(costs) if any(costs) else frame.added_budget)[order])
+    spend_axis = titled("cost" if any(costs) else "budget spent", rangemode="tozero")
     unit, time_axis = time_unit(finished.max())
     return {
         "best_by_spend": _best(frame, "Against spend", order, spent, spend_axis),

@@ -7,7 +7,7 @@ from importlib.resources import files
 from string import Template
 
 from .._values.evaluation import Evaluation
-from .._values.result import Result, config_text, score_text, state_text
+from .._values.result import Result, budget_text, config_text, score_text, state_text
 from .._values.text import clip, counted, number, printable_lines, span
 from .._views.failures import failures
 from .._views.output import replacing
@@ -67,7 +67,7 @@ def _header(result: Result) -> str:
 def _winner(result: Result, best: Evaluation) -> str:
     goal = "higher" if result.direction == "maximize" else "lower"
     comparison = result.compare()
-    notes = f"<p>Trial {best.trial_id} at budget {number(best.budget)}; {goal} is better.</p>"
+    notes = f"<p>Trial {best.trial_id} at budget {budget_text(best)}; {goal} is better.</p>"
     if comparison is not None:
         notes += f"<p>{_text(str(comparison))}</p>"
     lists = "".join(

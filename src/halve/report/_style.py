@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .._values.result import budget_text
 from .._values.text import clip, number
 from ._correlation import whole
 from ._frame import Array, Frame
@@ -102,7 +103,7 @@ def winner(frame: Frame, x: Array) -> Spec:
 def hover(frame: Frame, rows: Array) -> list[str]:
     evaluations = map(frame.result.evaluations.__getitem__, rows.tolist())
     return [
-        f"trial {e.trial_id}, budget {number(e.budget)}: {'failed' if e.score is None else number(e.score)}"
+        f"trial {e.trial_id}, budget {budget_text(e)}: {'failed' if e.score is None else number(e.score)}"
         for e in evaluations
     ]
 

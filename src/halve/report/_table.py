@@ -2,6 +2,7 @@
 
 import base64
 import gzip
+import math
 from collections import Counter
 from typing import Any
 
@@ -9,7 +10,7 @@ from attrs import evolve
 
 from .._values.plain_json import dumps
 from .._values.text import printable, printable_lines
-from .._views.failures import cause
+from .._values.tracebacks import cause
 from .._views.wording import shown
 from ._frame import Frame
 
@@ -34,7 +35,9 @@ def table_data(frame: Frame) -> tuple[str, int]:
 
 
 def _columns(frame: Frame, evaluations: list[Any]) -> list[dict[str, Any]]:
-    columns = evolve(frame.result, evaluations=tuple(_with_few_metrics(evaluations))).to_columns()
+    paid = {e.slot: frame.costs[e.slot] for e in evaluations}
+    part = tuple(_with_few_metrics(evaluations))
+    columns = evolve(frame.result, evaluations=part, paid=paid, cost=math.fsum(paid.values())).to_columns()
     del columns["started"], columns["finished"]
     causes = {error: error and cause(error) for error in set(columns["error"])}
     errors = list(map(causes.__getitem__, columns.pop("error")))

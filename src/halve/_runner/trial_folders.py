@@ -9,16 +9,14 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from .._calls.trial import Trial
-from .._journal.writer import sync_path
-from .._scheduling.confirmations import Confirmations
+from .._journal.disk import sync_path
 from .._scheduling.core import Core
 from .._values.evaluation import Evaluation, Job, SavedState
-from .._values.result import ranking
+from .._values.result import Result, ranking
 from ..events import EvaluationFinished, Event, TrialEliminated
 from ..executors._thread import Errand, Thread
 
@@ -27,20 +25,34 @@ KEPT = 3  # the best trials that have finished their bracket
 _PATIENCE = 0.02
 
 
-class StateKeeper:
-    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left."""
+class TrialFolders:
+    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left.
+
+    ``is_settled`` tells whether every failure so far would stand on a resume.
+    """
 
     def __init__(
-        self, root: Path, sweep_id: str, durable: bool, core: Core, confirmations: Confirmations
+        self,
+        root: Path,
+        sweep_id: str,
+        durable: bool,
+        core: Core,
+        spare: Iterable[Evaluation],
+        is_settled: Callable[[], bool],
     ) -> None:
-        self._root, self._prefix = root, f"{sweep_id}-"
-        self._durable, self._confirmations = durable, confirmations
-        self._definition, self._rank = core.definition, ranking(core.definition.direction)
+        self._root = root
+        self._prefix = f"{sweep_id}-"
+        self._durable = durable
+        self._is_settled = is_settled
+        self._definition = core.definition
+        self._rank = ranking(core.definition.direction)
         self._thread = Thread("state")
         self._alive = {e.trial_id: e.state for e in core.contenders() if e.state}
         self._best = sorted(filter(self._is_final_success, core.evaluations()), key=self._rank)[:KEPT]
-        self._doomed: deque[tuple[int, SavedState]] = deque()  # with the results that must be confirmed first
-        self._last_deletion = self._delete_all_but([*self._alive.values(), *(e.state for e in self._best)])
+        self._unneeded: list[SavedState] = []  # unless a resume voids the latest results
+        self._last_succeeded = False
+        self.spare = [e.state for e in spare]  # of voided results, which may be taken over again
+        self._last_deletion = self._delete_all_but(self._needed())
 
     async def prepare(self, job: Job, previous: Evaluation | None) -> Trial:
         """The trial as one attempt sees it, going on from ``previous``."""
@@ -76,34 +88,42 @@ class StateKeeper:
     def listen(self, event: Event) -> None:
         if isinstance(event, EvaluationFinished):
             evaluation = event.evaluation
-            self._doom(self._alive.pop(evaluation.trial_id, None))
+            self._last_succeeded = evaluation.score is not None
+            self._give_up(self._alive.pop(evaluation.trial_id, None))
             if self._is_final_success(evaluation):
                 self._best = sorted([*self._best, evaluation], key=self._rank)
                 if len(self._best) > KEPT:
-                    self._doom(self._best.pop().state)
+                    self._give_up(self._best.pop().state)
             elif evaluation.state is not None:
                 self._alive[evaluation.trial_id] = evaluation.state
         elif isinstance(event, TrialEliminated):
-            self._doom(self._alive.pop(event.evaluation.trial_id, None))
-        while self._doomed and (not self._durable or self._doomed[0][0] <= self._confirmations.settled):
-            self._delete(self._doomed.popleft()[1].folder)
+            self._give_up(self._alive.pop(event.evaluation.trial_id, None))
+        if self._unneeded and (not self._durable or (self._last_succeeded and self._is_settled())):
+            while self._unneeded:
+                self._delete(self._unneeded.pop().folder)
 
-    def close(self, winner: Evaluation | None) -> Errand[None]:
+    def close(self, result: Result) -> Errand[None]:
         """Delete what cancelled attempts left behind."""
-        needed = [None if winner is None else winner.state]
+        if result.finished and self._is_settled():
+            self._unneeded.clear()
+            self.spare.clear()
+        needed = [None if result.best is None else result.best.state]
         if self._durable:
-            needed += [*self._alive.values(), *(e.state for e in self._best), *(s for _, s in self._doomed)]
+            needed += self._needed()
         last = self._delete_all_but(needed)
         self._thread.close()
         return last
+
+    def _needed(self) -> list[SavedState | None]:
+        return [*self._alive.values(), *(e.state for e in self._best), *self._unneeded, *self.spare]
 
     def _is_final_success(self, evaluation: Evaluation) -> bool:
         is_final = evaluation.round == self._definition.plan.brackets[evaluation.bracket].s
         return is_final and evaluation.score is not None
 
-    def _doom(self, state: SavedState | None) -> None:
+    def _give_up(self, state: SavedState | None) -> None:
         if state is not None:
-            self._doomed.append((self._confirmations.count, state))
+            self._unneeded.append(state)
 
     def _delete(self, folder: str) -> None:
         self._last_deletion = self._thread.submit(shutil.rmtree, self._root / folder, True)

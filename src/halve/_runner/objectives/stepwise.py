@@ -2,24 +2,24 @@
 
 import math
 import warnings
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable, Iterable
 from contextlib import asynccontextmanager
 from typing import TypeAlias
 
 import anyio
 
-from .._calls.reply import Reply, timed_out
-from .._calls.task import Call, Task
-from .._scheduling.definition import Definition
-from .._values.evaluation import Job, SavedState
-from .._values.limits import Limits
-from ..events import Event, TrialEliminated, TrialPromoted
-from ..executors._stragglers import Stragglers
-from .generator import AsyncCourse, PlainCourse
-from .recorder import Recorder
-from .state import StateKeeper
-from .whole import OneCallEach
-from .work import Unit
+from ..._calls.reply import Reply, timed_out
+from ..._calls.task import Call, Task
+from ..._scheduling.failures import PendingCall
+from ..._values.evaluation import Evaluation, Job, SavedState
+from ..._values.limits import Limits
+from ..._values.outcome import Outcome
+from ...events import Event, TrialEliminated, TrialPromoted
+from ...executors._stragglers import Stragglers
+from ..generator import AsyncCourse, PlainCourse
+from ..recorder import Payment, Recorder
+from ..trial_folders import TrialFolders
+from .function import OneCallEach
 
 _Course: TypeAlias = AsyncCourse | PlainCourse
 
@@ -27,14 +27,14 @@ _CLOSING_GRACE = 0.5  # seconds for the generators' clean-up, when a run is inte
 
 
 @asynccontextmanager
-async def pausing(
+async def stepwise_objective(
     recorder: Recorder,
-    keeper: StateKeeper | None,
+    folders: TrialFolders | None,
+    spare: Iterable[Evaluation],
     task: Task,
-    definition: Definition,
     limits: Limits,
     concurrency: int,
-) -> AsyncIterator["Pausing"]:
+) -> AsyncIterator["StepwiseObjective"]:
     stragglers = Stragglers(concurrency)
     cap = max(32, 6 * concurrency) if limits.max_paused is None else limits.max_paused
 
@@ -46,7 +46,7 @@ async def pausing(
         )
 
     async with anyio.create_task_group() as owners:
-        work = Pausing(recorder, keeper, start, definition, limits.timeout, cap)
+        work = StepwiseObjective(recorder, folders, spare, start, limits.timeout, cap)
         try:
             yield work
             await work.close_all(math.inf)
@@ -55,56 +55,60 @@ async def pausing(
                 await work.close_all(anyio.current_time() + _CLOSING_GRACE)
 
 
-class Pausing(OneCallEach):
+class StepwiseObjective(OneCallEach):
     def __init__(
         self,
         recorder: Recorder,
-        keeper: StateKeeper | None,
+        folders: TrialFolders | None,
+        spare: Iterable[Evaluation],
         start: Callable[[Call], _Course],
-        definition: Definition,
         timeout: float | None,
         cap: int,
     ) -> None:
-        super().__init__(recorder)
-        self._keeper, self._start, self._timeout, self._cap = keeper, start, timeout, cap
-        self._plan, self._sign = definition.plan, 1 if definition.direction == "maximize" else -1
+        definition = recorder.core.definition
+        self._plan = definition.plan
+        self._sign = 1 if definition.direction == "maximize" else -1
         self._max_budget = definition.plan.max_budget
+        self._start = start
+        self._timeout = timeout
+        self._cap = cap
         self._running: set[_Course] = set()
         self._paused: dict[int, _Course] = {}  # by trial id
         self._ended: dict[int, _Course] = {}  # early; they hold only their last score
         self._promoted: set[int] = set()
-        self._stepless: set[int] = set()  # the slots of evaluations that only repeat a last score
         self._closing: list[_Course] = []
+        self._reports_cost = any("cost" in e.metrics for e in recorder.core.evaluations())
+        super().__init__(recorder, folders, spare)
+        recorder.followers.append(self.listen)
 
-    def begin(self, job: Job) -> Unit | None:
-        return Unit(job, job.budget - job.previous_budget)
-
-    async def attempt(self, unit: Unit) -> tuple[Reply, float | None]:
-        job = unit.job
-        course = await self._course_for(job)
-        course.target, steps, timeout = job.budget, course.steps, self._timeout
+    async def attempt(self, call: PendingCall) -> tuple[Reply, float | None]:
+        job = call.job
+        course = await self._course_for(call)
+        course.target = job.budget
+        steps = course.steps
+        timeout = self._timeout
         if timeout is not None and job.previous is not None and not steps:
             timeout *= job.round + 1  # each round that is replayed had a timeout of its own
         in_time = course.ended or await course.advance(timeout)
         reply = _reply(course, job) if in_time else timed_out(timeout)
         paid = math.fsum(cost for _, cost in course.costs) if course.costs else None
         course.costs = []
-        if reply.outcome.score is None:
+        self._reports_cost |= paid is not None
+        if reply.outcome.score is None or call.is_control:
             self._close(course)
+            call.size = job.budget  # another attempt is a replay
         else:
-            if course.steps == steps:
-                self._stepless.add(job.slot)
+            call.is_idle = course.steps == steps
+            call.reached = course.steps if course.steps < job.budget else None
             if job.round < self._plan.brackets[job.bracket].s:
                 (self._ended if course.ended else self._paused)[job.trial_id] = course
             else:
-                unit.state = await self._complete(course)
+                call.state = await self._complete(course)
         self._running.discard(course)
         return reply, paid
 
-    def conclude(self, unit: Unit, reply: Reply, paid: float, held: float) -> None:
-        is_stepless = unit.job.slot in self._stepless  # then it is no proof that an outage is over
-        self._stepless.discard(unit.job.slot)
-        self._recorder.record(unit.job, reply, paid, held, unit.state, cached=is_stepless)
+    def conclude(self, call: PendingCall, outcome: Outcome, payment: Payment | None) -> None:
+        super().conclude(call, outcome, payment)
         if len(self._paused) > self._cap:
             self._close(self._paused.pop(min(self._paused, key=self._worth)))
 
@@ -124,26 +128,36 @@ class Pausing(OneCallEach):
         """Close it before its result is recorded, since its ``finally`` may save the model."""
         course.close()
         await course.wait_closed(self._closing_deadline())
-        if self._keeper is None or (trial := course.call.trial) is None:
+        if self._folders is None or (trial := course.call.trial) is None:
             return None
         if course.is_cut_short:
             told = f"trial {trial.id} timed out while it was being closed, so nothing that it saved is kept"
             warnings.warn(told, RuntimeWarning, 1)
-        return await self._keeper.collect(trial, keep=not course.is_cut_short)
+        return await self._folders.collect(trial, keep=not course.is_cut_short)
 
     def _take(self, trial_id: int) -> _Course | None:
         self._promoted.discard(trial_id)
         return self._paused.pop(trial_id, None) or self._ended.pop(trial_id, None)
 
-    async def _course_for(self, job: Job) -> _Course:
+    def _key(self, place: Job | Evaluation) -> Hashable:
+        # A cost is that of the round's own steps, so it depends on where the round began.
+        is_continued = self._reports_cost and place.trial_id != place.slot
+        start = self._plan.brackets[place.bracket].rounds[place.round - 1].budget if is_continued else 0
+        return super()._key(place), start
+
+    def _size(self, job: Job) -> int:
+        return job.budget - (job.previous_budget if job.trial_id in self._paused else 0)
+
+    async def _course_for(self, call: PendingCall) -> _Course:
+        job = call.job
         await self._finish_closing()  # their models go before another is made
-        course = self._take(job.trial_id)
-        if course is not None and course.closed and not course.ended:  # it broke down while paused
+        course = None if call.is_control else self._take(job.trial_id)
+        if course is not None and not _can_continue(course, job):
             self._close(course)
             await self._finish_closing()
             course = None
         if course is None:
-            trial = None if self._keeper is None else await self._keeper.prepare(job, previous=None)
+            trial = None if self._folders is None else await self._folders.prepare(job, previous=None)
             course = self._start(Call(job.point, self._max_budget, trial))
         self._running.add(course)
         return course
@@ -169,8 +183,14 @@ class Pausing(OneCallEach):
             except BaseException:
                 self._closing.append(course)
                 raise
-            if self._keeper is not None and course.call.trial is not None:
-                self._keeper.discard(course.call.trial)
+            if self._folders is not None and course.call.trial is not None:
+                self._folders.discard(course.call.trial)
+
+
+def _can_continue(course: _Course, job: Job) -> bool:
+    """Not if it broke down while it was paused, or belongs to a trial that was voided."""
+    is_broken = course.closed and not course.ended
+    return not is_broken and course.call.point == job.point and course.steps < job.budget
 
 
 def _reply(course: _Course, job: Job) -> Reply:

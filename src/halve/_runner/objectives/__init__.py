@@ -1,0 +1,1 @@
+"""How each kind of objective turns jobs into calls, and replies into evaluations."""
