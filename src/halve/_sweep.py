@@ -163,7 +163,7 @@ def _checked(sweep: Sweep) -> Setup:
         from ._journal.reader import locate
 
         checkpoint = locate(sweep.checkpoint)
-        header = describe(definition, sweep.objective, sweep.version)
+        header = describe(definition, sweep.objective, sweep.version, task.is_incremental)
     return Setup(
         definition=definition,
         lookahead_is_pinned=sweep.lookahead is not None,

@@ -67,7 +67,7 @@ async def test_a_revoked_key_stops_at_once_leaks_nowhere_and_resumes(library, ch
 
 async def test_a_bad_request_is_a_failure_recorded_without_the_key(library, checkpoint):
     with Api() as api:
-        api.script = [(400, {}, "invalid_request_error")]
+        api.script = [(400, {}, "invalid_request_error")] * 2 + [(200, {}, None), (400, {}, "invalid")]
         async with scorer(library, api.url) as score_one:
             result = await sweep(score_one, halve.Plan.flat(2), concurrency=1, checkpoint=checkpoint).run()
     assert "400" in result.evaluations[0].error

@@ -516,6 +516,7 @@ def retry_from(cause, **options):
         (retry_from(ValueError()), (RETRY, None, None, True)),
         (retry_from(Refusal(429, 3)), (RETRY, 429, 3, False)),
         (retry_from(Refusal(403), after=5), (RETRY, 403, 5, False)),
+        (retry_from(Refusal(401)), (RETRY, 401, None, False)),
         (retry_from(Refusal(402)), (ABORT, 402, None, False)),
     ],
 )

@@ -5,11 +5,12 @@ import sys
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from .._values.space import Point, Space
 from .examples import OverExamples, as_score
 from .reply import Reply, raised, returned
+from .secrets import Secrets
 from .signature import Signature, read_signature
 from .trial import Trial
 
@@ -27,13 +28,15 @@ class Task:
     signature: Signature
     space: Space
     examples: Sequence[Any] | None
+    secrets: Secrets = Factory(Secrets)
 
     @classmethod
     def of(cls, objective: Any, space: Space) -> "Task":
         if isinstance(objective, OverExamples):
             function = objective.score_one
-            return cls(function, read_signature(function, "example"), space, objective.examples)
-        return cls(objective, read_signature(objective, "budget"), space, None)
+            signature = read_signature(function, "example")
+            return cls(function, signature, space, objective.examples, Secrets.of(function, space))
+        return cls(objective, read_signature(objective, "budget"), space, None, Secrets.of(objective, space))
 
     @property
     def is_incremental(self) -> bool:
@@ -42,6 +45,7 @@ class Task:
 
     def invoke(self, call: Call) -> Any:
         """Call the function, and give whatever it gives: a value, a coroutine or a generator."""
+        self.secrets.enter()
         config, signature = self.space.config(call.point), self.signature
         second = call.budget if self.examples is None else self.examples[call.budget]
         if signature.positional == ("second",) and not signature.keywords:
@@ -60,7 +64,9 @@ class Task:
             raise
         except BaseException as error:  # away from the caller's loop, `sys.exit` ends one evaluation
             return raised(error)
-        return value if inspect.isawaitable(value) else returned(value)
+        if not inspect.isawaitable(value):
+            return returned(value)
+        return self.secrets.around(value) if self.secrets.suspect else value
 
 
 async def finish(awaitable: Awaitable[Any]) -> Reply:

@@ -2,6 +2,7 @@
 
 import traceback
 
+from .._calls.secrets import redact
 from .._values.errors import HalveError
 from .._values.text import printable_lines
 
@@ -18,7 +19,7 @@ class ScriptError(Exception):
         if isinstance(error, HalveError):  # the message says it all, and the user's line says where
             while len(trace.stack) > 1 and trace.stack[-1].filename.startswith(_PACKAGE):
                 trace.stack.pop()
-        return cls("".join(trace.format(chain=not isinstance(error, HalveError))))
+        return cls(redact("".join(trace.format(chain=not isinstance(error, HalveError))), error))
 
 
 _PACKAGE = __file__.rpartition("_cli")[0]

@@ -19,8 +19,7 @@ from .summary import findings, show, stdout
 
 def plan_file(target: str) -> None:
     sweep = Script(target).sweep()
-    task = sweep._setup.task
-    incremental = task.signature.is_generator or task.examples is not None
+    incremental = sweep._setup.task.is_incremental
     print(sweep.plan._table(incremental).text())
     if incremental and any(bracket.s for bracket in sweep.plan.brackets):
         print("A promoted trial pays only for the added budget.")

@@ -41,6 +41,7 @@ class Header(msgspec.Struct, kw_only=True):
     examples: str | None
     plan: StoredPlan
     space: list[StoredNode]
+    incremental: bool = False  # a promoted trial pays only for the added budget
     handed: dict[str, str] | None = None  # digests of labelled objects, and of arguments
     source: Source | None = None
 
@@ -49,7 +50,7 @@ class Header(msgspec.Struct, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def describe(definition: Definition, objective: Any, version: Any) -> Header:
+def describe(definition: Definition, objective: Any, version: Any, incremental: bool) -> Header:
     """The header, but for its id and source. A space that can't be stored is a ``SpaceError``."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
@@ -67,6 +68,7 @@ def describe(definition: Definition, objective: Any, version: Any) -> Header:
         examples=objective.fingerprint if isinstance(objective, OverExamples) else None,
         plan=store_plan(definition.plan),
         space=store_space(definition.space),
+        incremental=incremental,
     )
 
 

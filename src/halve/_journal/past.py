@@ -120,7 +120,7 @@ class Past:
             ledger=self.ledger,
             calls=self.calls,
             state_dir=state_dir(path),
-            incremental=self.header.examples is not None,
+            incremental=self.header.incremental or self.header.examples is not None,
         )
 
     def _is_latest(self, slot: int, number: int, slots: Collection[int]) -> bool:

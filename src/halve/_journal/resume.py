@@ -46,7 +46,7 @@ def resume(
         raise CheckpointError(
             f"{path} was made by other code: {'; '.join(edited)}. If its results still hold, pass "
             "accept_changes=True (halve run --accept-changes). If not, undo the edit, or use a new "
-            "checkpoint (warm_start=halve.load(old) keeps what was learnt)."
+            "checkpoint (warm_start=halve.load(old) keeps what was learnt). With a `version`, you decide."
         )
     failures = {slot for slot, evaluation in past.evaluations.items() if evaluation.score is None}
     slots = past.doubtful()

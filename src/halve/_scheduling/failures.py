@@ -104,7 +104,7 @@ class FailurePolicy:
         self._in_a_row: set[int] = set()  # slots
         self._probes = 0  # since the last success
         self._carried: dict[Hashable, int] = {}  # the failures of suspects whose jobs were voided
-        self._confirmed: set[tuple[str, str] | None] = set()  # kinds of error
+        self._confirmed: set[tuple[Hashable, int]] = set()  # kinds of error, with their examples
         self.suspects: deque[PendingCall] = deque()  # in the order in which they failed
         self.unproven = Unproven(evaluations)
         self.last_failure: Reply | None = None
@@ -140,6 +140,8 @@ class FailurePolicy:
         if fault is not None and fault.remedy is Remedy.RETRY:
             if (retry := self._backoff(call, fault, now, lasted)) is not None:
                 return retry
+            if fault.status == 401:  # the objective asked for the retries, but a key is no config's fault
+                return Judgement(Verdict.ABORT, problem="retries were used up, and the key is still refused")
             # If its time ran out only because the sweep was stuck already, the call has had no fair try.
             counts = call.retried_for >= self._retry_for - 1e-6
             last_succeeded = False
@@ -184,12 +186,12 @@ class FailurePolicy:
         delay = min(self._retry_for, _PATIENCE * elapsed) * 2 * self._probes / self._limit / (self._limit + 1)
         if has_control and not (self.is_over_limit or is_outage):
             for call in self.suspects:
-                if call.has_stuck or call.error_kind in self._confirmed:
+                if call.has_stuck or (call.example >= 0 and self._is_familiar(call)):
                     self.suspects.remove(call)
                     self._probes = 0
                     call.is_witnessed = True
                     return call, 0.0
-        if has_control and not self._has_lone_suspect():
+        if has_control and not self._look_like_bad_configs():
             return (None, delay) if self._probes <= (ATTEMPTS if is_outage else self._limit) else None
         untried = [call for call in self.suspects if call.failures < ATTEMPTS]
         if not untried or self._probes > ATTEMPTS:
@@ -220,7 +222,7 @@ class FailurePolicy:
             return self.unproven.description()
         if self.unproven.highest < max_budget:
             return f"no evaluation succeeded at the top budget, {max_budget}"
-        if self.suspects and not self._has_lone_suspect():
+        if self.suspects and not self._look_like_bad_configs():
             return "the last evaluations failed, and so does one that had succeeded"
         return self.unproven.description() if self.unproven.spoils(self._failed_before) else None
 
@@ -241,7 +243,7 @@ class FailurePolicy:
         call.has_stuck = has_recurred and call.is_witnessed
         call.error_kind = kind
         if call.has_stuck and call.failures >= ATTEMPTS:
-            self._confirmed.add(kind)
+            self._confirmed.add((kind, call.example))
             return Judgement(Verdict.RESULT)
         return Judgement(Verdict.AGAIN if call.failures == 1 and last_succeeded else Verdict.SUSPECT)
 
@@ -271,12 +273,15 @@ class FailurePolicy:
         call.retried_for += delay
         return Judgement(Verdict.RETRY, delay)
 
-    def _has_lone_suspect(self) -> bool:
-        """One new config that fails by itself is most likely a bad one, and not worth a control's price."""
-        if len(self.suspects) != 1 or self.is_over_limit or self.is_outage:
+    def _is_familiar(self, call: PendingCall) -> bool:
+        return (call.error_kind, call.example) in self._confirmed
+
+    def _look_like_bad_configs(self) -> bool:
+        """One new config, or two with a familiar error, are not worth a control. They stay provisional."""
+        suspects = self.suspects
+        if self.is_over_limit or self.is_outage or any(c.job.previous or c.example >= 0 for c in suspects):
             return False
-        call = self.suspects[0]
-        return call.job.previous is None and call.example < 0
+        return len(suspects) == 1 or (len(suspects) == 2 and all(map(self._is_familiar, suspects)))
 
     def _check_limit(self) -> None:
         unproven = self.unproven.count(self._failed_before)

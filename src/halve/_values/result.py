@@ -16,6 +16,7 @@ from .errors import DefinitionError
 from .evaluation import Evaluation, Job
 from .nodes import Numeric
 from .plan import Plan
+from .secret_options import concealed
 from .secrets import is_credential
 from .space import Point, Space
 from .tables import Table
@@ -146,7 +147,8 @@ class Result:
         if any(evaluation.reached is not None for evaluation in self.evaluations):
             fields.insert(4, "reached")
         columns = {name: list(map(attrgetter(name), self.evaluations)) for name in fields}
-        configs = [evaluation.labels for evaluation in self.evaluations]
+        shown = concealed(self.space)
+        configs = [shown.labels(evaluation.point) for evaluation in self.evaluations]
         metrics = exported_metrics(self)
         for prefix, rows, names in (
             ("config.", configs, dict.fromkeys(node.name for node in self.space.nodes)),

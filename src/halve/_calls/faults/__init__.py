@@ -79,7 +79,7 @@ def _wrapped(error: BaseException) -> BaseException | None:
 def _of_retry(error: Retry, cause: Fault | None) -> Fault:
     """With no fault behind it, the objective most likely had an answer that it could not use."""
     cause = cause or Fault("", Remedy.RETRY, is_billed=True)
-    if cause.remedy is Remedy.ABORT:
+    if cause.remedy is Remedy.ABORT and cause.status != 401:  # after a 401, it may have renewed its token
         return cause
     after = waits.seconds(attribute(error, "after"))
     return cause._replace(
