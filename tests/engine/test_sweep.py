@@ -379,7 +379,7 @@ def test_asyncios_own_cancellation_stops_the_run_resumably(checkpoint):
         with pytest.raises(asyncio.CancelledError):
             await task
         assert len(halve.load(checkpoint).evaluations) == 9
-        assert await sweep(checkpoint=checkpoint).run() == await sweep().run()
+        assert await sweep(checkpoint=checkpoint, accept_changes=True).run() == await sweep().run()
 
     asyncio.run(main())
 

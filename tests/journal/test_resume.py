@@ -46,7 +46,7 @@ def test_every_line_is_a_strict_json_object(checkpoint):
 def test_a_journal_cut_at_any_byte_resumes(checkpoint, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # for speed alone
     plan = Plan.of([(2, 1), (1, 3)])
-    whole, content = sweep(checkpoint, plan=plan).run_sync(), checkpoint.read_bytes()
+    whole, content = sweep(checkpoint, counting([]), plan=plan).run_sync(), checkpoint.read_bytes()
     for length in range(len(content)):
         checkpoint.write_bytes(content[:length])
         calls = []
@@ -65,7 +65,7 @@ def test_every_sampler_resumes_to_the_same_history_at_another_concurrency(checkp
 
 
 async def test_a_finished_sweep_is_taken_over_and_left_alone(checkpoint):
-    first, content = await sweep(checkpoint).run(), checkpoint.read_bytes()
+    first, content = await sweep(checkpoint, counting([])).run(), checkpoint.read_bytes()
     async with sweep(checkpoint, counting(calls := [])).events() as stream:
         started, finished = [event async for event in stream]
     assert (started.resumed, finished.result, calls, checkpoint.read_bytes()) == (8, first, [], content)
@@ -73,7 +73,7 @@ async def test_a_finished_sweep_is_taken_over_and_left_alone(checkpoint):
 
 @pytest.mark.parametrize("sampler", [Random(), LatinHypercube(), Tree(), None], ids=repr)
 def test_appended_brackets_leave_the_earlier_trials_alone(checkpoint, sampler):
-    first = sweep(checkpoint, sampler=sampler, concurrency=2).run_sync()
+    first = sweep(checkpoint, counting([]), sampler=sampler, concurrency=2).run_sync()
     longer = sweep(checkpoint, counting(calls := []), plan=PLAN * 3, sampler=sampler).run_sync()
     assert (longer.evaluations[:8], longer.finished) == (first.evaluations, True)
     assert len(calls) == sum(3 if e.error else 1 for e in longer.evaluations[8:])
@@ -305,3 +305,33 @@ def test_the_arguments_of_a_users_sampler_are_part_of_the_definition(checkpoint)
 def test_a_labelled_key_may_be_replaced(checkpoint):
     old, new = (SPACE | {"api_key": Choice({"main": f"sk-{digit}aB7" + "xY3" * 9})} for digit in "12")
     assert sweep(checkpoint, space=old).run_sync() == sweep(checkpoint, space=new).run_sync()
+
+
+def edited(calls, fails_below):
+    async def objective(config, budget):
+        calls.append(config["x"])
+        return config["x"] / (config["x"] > fails_below)
+
+    return objective
+
+
+def test_an_accepted_edit_runs_the_failures_again_and_no_success(checkpoint):
+    first = sweep(checkpoint, edited([], 0.4), plan=Plan.flat(9)).run_sync()
+    failed = [e.config["x"] for e in first.evaluations if e.error]
+    mended = sweep(checkpoint, edited(calls := [], 0), plan=Plan.flat(9))
+    assert_refused(mended, checkpoint, "fails_below.*accept_changes")
+    result = attrs.evolve(mended, accept_changes=True).run_sync()
+    assert (calls, [e.error for e in result.evaluations]) == (failed, [None] * 9)
+    assert failed
+    assert mended.run_sync() == result
+
+
+def test_an_outage_is_no_reason_to_accept_an_edit(checkpoint):
+    async def cut_off(config, budget):
+        if budget > 1:
+            raise ConnectionError
+        return 1
+
+    with pytest.raises(halve.SweepAborted):
+        sweep(checkpoint, cut_off, limits=halve.Limits(retry_for=0)).run_sync()
+    assert_refused(sweep(checkpoint), checkpoint, "other code")

@@ -38,7 +38,7 @@ def stop_at_budget(stop, checkpoint, plan=BRACKET):
         return reply
 
     with pytest.raises(KeyboardInterrupt):
-        sweep(objective, plan, checkpoint=checkpoint).run_sync()
+        sweep(objective, plan, checkpoint=checkpoint, version=1).run_sync()
     return halve.load(checkpoint)
 
 
@@ -94,12 +94,13 @@ def test_kills_in_mid_round_train_no_recorded_epoch_again(executor, tmp_path):
             return reply
 
         plan = halve.Plan.hyperband(9)
-        sweep(objective, plan, executor={executor}, concurrency=2, checkpoint="sweep.jsonl").run_sync()
+        options = dict(concurrency=2, checkpoint="sweep.jsonl", version=1)
+        sweep(objective, plan, executor={executor}, **options).run_sync()
     """
     for fatal in (3, 9):
         with script(tmp_path, source, fatal) as process:
             assert process.wait(120) == -signal.SIGKILL, process.stderr.read()
-    result = sweep(continuing, PLAN, checkpoint=tmp_path / "sweep.jsonl").run_sync()
+    result = sweep(continuing, PLAN, checkpoint=tmp_path / "sweep.jsonl", version=1).run_sync()
     assert history(result) == unbroken(PLAN)
     assert epochs(result) == PLAN.total_budget(incremental=True)
     assert len(folders(result)) == 3
@@ -135,7 +136,7 @@ async def test_an_outage_costs_no_state(seed, checkpoint):
 )
 def test_a_trial_whose_state_is_missing_restarts(damage, checkpoint):
     damage(stop_at_budget(9, checkpoint).state_dir)
-    result = sweep(continuing, BRACKET, checkpoint=checkpoint).run_sync()
+    result = sweep(continuing, BRACKET, checkpoint=checkpoint, version=1).run_sync()
     assert history(result) == unbroken(BRACKET)
     assert result.best.metrics["epochs"] == 9
 
@@ -152,7 +153,7 @@ def test_a_sweep_can_be_moved_and_extended(tmp_path):
     stop_at_budget(9, tmp_path / "here/sweep.jsonl")
     moved = (tmp_path / "here").rename(tmp_path / "there") / "sweep.jsonl"
     for plan in (BRACKET, BRACKET * 5):
-        result = sweep(continuing, plan, checkpoint=moved).run_sync()
+        result = sweep(continuing, plan, checkpoint=moved, version=1).run_sync()
         assert epochs(result) == plan.total_budget(incremental=True)
         assert halve.load(moved).best_dir == result.best_dir
         assert result.best_dir.is_relative_to(tmp_path / "there")

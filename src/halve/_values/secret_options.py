@@ -68,11 +68,12 @@ def suspect_options(node: Node, scrubber: Scrubber) -> list[int]:
     if node.labels is None:
         return [i for i, value in enumerate(node.values) if any(scrubber.secrets_of(node.name, value, True))]
     # The name speaks of the values. A label is suspect by its own content, or if it gives its value away.
+    is_loaded = node.values is node.labels  # then the values are not at hand
     return [
         index
         for index, (label, value) in enumerate(zip(node.labels, node.values, strict=True))
         if any(scrubber.secrets_of("", label))
-        or any(secret.text in str(label) for secret in scrubber.secrets_of(node.name, value))
+        or (not is_loaded and any(s.text in str(label) for s in scrubber.secrets_of(node.name, value)))
     ]
 
 

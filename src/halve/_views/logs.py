@@ -71,6 +71,7 @@ def _log(logger: Any, event: Event, space: Space | None) -> None:
             _bound(logger, e).info(
                 "evaluation_finished",
                 score=e.score,
+                **({} if e.reached is None else {"reached": e.reached}),
                 config=space and space.labels(e.point),
                 duration=e.duration,
             )

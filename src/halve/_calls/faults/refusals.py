@@ -109,7 +109,9 @@ def _sent_status(error: BaseException) -> int | None:
     found += (attribute(error, "response", name) for name in ("status_code", "status"))
     found.append(_entry(error, "response", "ResponseMetadata", "HTTPStatusCode"))
     if _has_any(error, "headers", "response"):  # alone, these names could mean anything
-        found += (attribute(error, name) for name in ("status", "code"))
+        found.append(status := attribute(error, "status"))
+        if not isinstance(status, int):  # aiohttp warns of its `code`
+            found.append(attribute(error, "code"))
     if "requests.RetryError" in class_names(error) or "urllib3.MaxRetryError" in class_names(error):
         found += map(int, re.findall(r"too many (\d{3}) error responses", text(error)))
     return next((int(status) for status in found if isinstance(status, int) and 400 <= status < 600), None)
