@@ -1,7 +1,7 @@
 """Tunes a small network on scikit-learn's digits, with epochs as the budget.
 
 halve run examples/digits.py
-halve run examples/digits.py --checkpoint digits.jsonl    # can be stopped and resumed
+halve run examples/digits.py --checkpoint digits.jsonl    # run it again to resume
 python examples/digits.py
 """
 

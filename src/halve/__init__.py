@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING
 
 # Names load on first use, so that the command line and worker processes start quickly.
 _EXPORTS = {
-    "._values.schedules": (
+    "._model.schedules": (
         "Bracket Round hyperband_brackets promote_top_k random_search_configs successive_halving_schedule"
     ),
-    "._values.errors": "CheckpointError DefinitionError HalveError Retry SpaceError SweepAborted",
-    "._values.parameters": "Branch Choice Float Int",
-    "._values.plan": "Plan",
-    "._values.limits": "Limits",
-    "._values.evaluation": "Evaluation Job",
-    "._values.result": "Result",
+    "._util.errors": "CheckpointError DefinitionError HalveError Retry SpaceError SweepAborted",
+    "._space.parameters": "Branch Choice Float Int",
+    "._model.plan": "Plan",
+    "._model.limits": "Limits",
+    "._model.evaluation": "Evaluation Job",
+    "._model.result": "Result",
     "._scheduling.scheduler": "Scheduler",
     "._journal.reader": "load",
-    "._calls.trial": "Trial",
+    "._calls.objective": "Trial",
     "._calls.examples": "over_examples",
     "._sweep": "Sweep",
     ".samplers._prune": "prune",
@@ -30,31 +30,31 @@ if TYPE_CHECKING:
     from . import iteration as iteration
     from . import samplers as samplers
     from ._calls.examples import over_examples as over_examples
-    from ._calls.trial import Trial as Trial
+    from ._calls.objective import Trial as Trial
     from ._journal.reader import load as load
+    from ._model.evaluation import Evaluation as Evaluation
+    from ._model.evaluation import Job as Job
+    from ._model.limits import Limits as Limits
+    from ._model.plan import Plan as Plan
+    from ._model.result import Result as Result
+    from ._model.schedules import Bracket as Bracket
+    from ._model.schedules import Round as Round
+    from ._model.schedules import hyperband_brackets as hyperband_brackets
+    from ._model.schedules import promote_top_k as promote_top_k
+    from ._model.schedules import random_search_configs as random_search_configs
+    from ._model.schedules import successive_halving_schedule as successive_halving_schedule
     from ._scheduling.scheduler import Scheduler as Scheduler
+    from ._space.parameters import Branch as Branch
+    from ._space.parameters import Choice as Choice
+    from ._space.parameters import Float as Float
+    from ._space.parameters import Int as Int
     from ._sweep import Sweep as Sweep
-    from ._values.errors import CheckpointError as CheckpointError
-    from ._values.errors import DefinitionError as DefinitionError
-    from ._values.errors import HalveError as HalveError
-    from ._values.errors import Retry as Retry
-    from ._values.errors import SpaceError as SpaceError
-    from ._values.errors import SweepAborted as SweepAborted
-    from ._values.evaluation import Evaluation as Evaluation
-    from ._values.evaluation import Job as Job
-    from ._values.limits import Limits as Limits
-    from ._values.parameters import Branch as Branch
-    from ._values.parameters import Choice as Choice
-    from ._values.parameters import Float as Float
-    from ._values.parameters import Int as Int
-    from ._values.plan import Plan as Plan
-    from ._values.result import Result as Result
-    from ._values.schedules import Bracket as Bracket
-    from ._values.schedules import Round as Round
-    from ._values.schedules import hyperband_brackets as hyperband_brackets
-    from ._values.schedules import promote_top_k as promote_top_k
-    from ._values.schedules import random_search_configs as random_search_configs
-    from ._values.schedules import successive_halving_schedule as successive_halving_schedule
+    from ._util.errors import CheckpointError as CheckpointError
+    from ._util.errors import DefinitionError as DefinitionError
+    from ._util.errors import HalveError as HalveError
+    from ._util.errors import Retry as Retry
+    from ._util.errors import SpaceError as SpaceError
+    from ._util.errors import SweepAborted as SweepAborted
     from .samplers._prune import prune as prune
 else:
     __all__ = sorted(_HOMES)

@@ -3,20 +3,20 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
 from ._calls.examples import OverExamples
-from ._calls.task import Task
-from ._runner.setup import Setup
+from ._calls.objective import BoundObjective, Kind
+from ._model.goal import Direction
+from ._model.limits import Limits
+from ._model.plan import Plan
+from ._model.result import Result
+from ._runner.run import Setup
 from ._scheduling.definition import define
-from ._values.checks import brief
-from ._values.errors import DefinitionError, SweepAborted
-from ._values.limits import Limits
-from ._values.plan import Plan
-from ._values.result import Direction, Result
+from ._util.errors import DefinitionError, SweepAborted, brief
 from .events import Event
 from .executors._choose import choose_executor
 from .iteration import BaseIteration, SuccessiveHalving
@@ -24,6 +24,10 @@ from .samplers._protocol import Sampler
 
 if TYPE_CHECKING:
     from ._runner.entry import Events
+
+
+# The last is given each sweep that is about to run, and gives the one to run: `halve run` adds options so.
+RUN_HOOKS: list[Callable[["Sweep"], AbstractContextManager["Sweep"]]] = [nullcontext]
 
 
 def _kept(configs: Iterable[Mapping[str, Any]]) -> Iterable[Mapping[str, Any]]:
@@ -77,7 +81,7 @@ class Sweep:
 
     def __repr__(self) -> str:
         # Not the space, whose constants may be long or secret.
-        objective = self._setup.task.function
+        objective = self._setup.objective.function
         name = getattr(objective, "__name__", type(objective).__name__)
         return f"<Sweep to {self.direction} {name}: {self.plan.n_evaluations:,} evaluations>"
 
@@ -118,9 +122,13 @@ class Sweep:
         from ._views.logs import log_listener
         from ._views.progress import showing_progress
 
-        with self._leaving_result(), showing_progress(self.progress) as progress:
+        with (
+            self._leaving_result(),
+            RUN_HOOKS[-1](self) as sweep,
+            showing_progress(sweep.progress) as progress,
+        ):
             listeners = [listener for listener in (watcher, log_listener(), progress) if listener is not None]
-            return await run(self._setup, listeners, watcher is not None, self._results.append)
+            return await run(sweep._setup, listeners, watcher is not None, self._results.append)
 
     @contextmanager
     def _leaving_result(self) -> Iterator[None]:
@@ -146,8 +154,8 @@ def _checked(sweep: Sweep) -> Setup:
         warm_start=sweep.warm_start,
         iteration=sweep.iteration,
     )
-    task = Task.of(sweep.objective, definition.space)
-    _check_budgets(task, sweep.plan)
+    objective = BoundObjective.of(sweep.objective, definition.space)
+    _check_budgets(objective, sweep.plan)
     for name, kinds, wanted in (
         ("limits", Limits, "a Limits(...)"),
         ("accept_changes", bool, "True or False"),
@@ -163,13 +171,12 @@ def _checked(sweep: Sweep) -> Setup:
         from ._journal.reader import locate
 
         checkpoint = locate(sweep.checkpoint)
-        header = describe(definition, sweep.objective, sweep.version, task.is_incremental)
+        header = describe(definition, objective, sweep.version)
     return Setup(
         definition=definition,
         lookahead_is_pinned=sweep.lookahead is not None,
-        task=task,
-        examples=sweep.objective if isinstance(sweep.objective, OverExamples) else None,
-        executor=choose_executor(sweep.executor, task, int(sweep.concurrency)),
+        objective=objective,
+        executor=choose_executor(sweep.executor, objective, int(sweep.concurrency)),
         concurrency=int(sweep.concurrency),
         limits=sweep.limits,
         checkpoint=checkpoint,
@@ -178,12 +185,16 @@ def _checked(sweep: Sweep) -> Setup:
     )
 
 
-def _check_budgets(task: Task, plan: Plan) -> None:
-    if task.examples is not None and plan.max_budget > len(task.examples):
+def _check_budgets(objective: BoundObjective, plan: Plan) -> None:
+    if objective.dataset is not None and plan.max_budget > len(objective.dataset.examples):
         raise DefinitionError(
-            f"the top budget is {plan.max_budget:,}, but there are only {len(task.examples):,} examples"
+            f"the top budget is {plan.max_budget:,}, "
+            f"but there are only {len(objective.dataset.examples):,} examples"
         )
-    if not (task.signature.wants("second") or task.signature.is_generator) and len(plan.budgets) > 1:
+    if (
+        not (objective.signature.wants("second") or objective.kind is Kind.GENERATOR)
+        and len(plan.budgets) > 1
+    ):
         raise DefinitionError(
             f"the plan has the budgets {brief(plan.budgets)}, but the objective takes none: "
             "write (config, budget), yield a score after each unit of budget, or use Plan.flat"

@@ -5,8 +5,8 @@ from typing import TypeAlias
 
 from attrs import frozen
 
-from ._values.evaluation import Evaluation, Job
-from ._values.result import Result
+from ._model.evaluation import Evaluation, Job
+from ._model.result import Result
 
 __all__ = [
     "BracketFinished",

@@ -17,11 +17,11 @@ import httpx
 import pytest
 
 import halve
+from halve._calls.objective import BoundObjective, Call
 from halve._calls.reply import raised, returned
 from halve._calls.secrets import Secrets, redact
-from halve._calls.task import Call, Task
-from halve._values.secrets import is_credential
-from halve._values.space_parser import parse_space
+from halve._space.parser import parse_space
+from halve._util.redaction import is_credential
 from halve._views.failures import cause
 
 KEY = "Zq81xWv3Kp0mN7tYb2Lc5Rd9"
@@ -338,7 +338,7 @@ def test_a_reply_keeps_no_model_alive():
         for objective in (misspelt, wrapped):
             models = [set()]
             alive = weakref.ref(models[0])
-            task = Task.of(functools.partial(train, objective, models), parse_space({"x": 1}))
+            task = BoundObjective.of(functools.partial(train, objective, models), parse_space({"x": 1}))
             reply = task.start(Call((0,), 1, None))
             assert reply.exception is not None
             assert alive() is None

@@ -286,3 +286,35 @@ def test_an_interrupt_leaves_the_results_at_hand(capsys):
     assert caught.value.result is sweep.last_result
     assert (sweep.last_result.best.config, sweep.last_result.stop_reason) == ({"n": 4}, "interrupted")
     assert "n=4" in capsys.readouterr().err
+
+
+def test_the_last_config_outlasts_a_brief_fault(virtual):
+    began = []
+
+    async def objective(config):
+        if config["n"] < 8:
+            await anyio.sleep(1)
+            return config["n"]
+        began.append(anyio.current_time())
+        if began[-1] < began[0] + 3:
+            raise OSError("the disk is busy")
+        return 8
+
+    assert virtual(grid(objective, Plan.flat(9))).best.score == 8
+    assert len(began) == 3
+
+
+def test_a_refused_model_does_not_wait_out_retry_for_on_every_example(virtual):
+    ended = []
+
+    async def score(config, example):
+        await anyio.sleep(1)
+        ended.append(anyio.current_time())
+        if config["n"] == 1:
+            raise Refusal(500)
+        return 1
+
+    examples = halve.over_examples(score, range(100), on_error=0)
+    result = virtual(grid(examples, Plan.flat(3, budget=100), size=3, limits=Limits(retry_for=600)))
+    assert [e.score for e in result.evaluations] == [1, 0, 1]
+    assert ended[-1] - ended[0] < 50 * 600

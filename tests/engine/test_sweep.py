@@ -418,3 +418,24 @@ def test_labels_are_not_mistaken_for_values():
     second = sweep(lambda config: config["w"], Plan.flat(7), space, **options).run_sync()
     assert second.evaluations[:6] == first.evaluations
     assert set(seen) == {(2, 2), (4, 4), (8, 8)}
+
+
+async def test_no_thread_goes_on_to_another_call_after_a_cancellation(checkpoint):
+    calls = []
+
+    def objective(config):
+        calls.append(config)
+        return config["x"]
+
+    options = {"direction": "maximize", "sampler": halve.samplers.Random(), "concurrency": 3}
+    sweep = halve.Sweep(
+        objective, {"x": halve.Float(0, 1)}, halve.Plan.flat(10**6), checkpoint=checkpoint, **options
+    )
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(sweep.run)
+        while len(calls) < 100:
+            await anyio.sleep(0.001)
+        tasks.cancel_scope.cancel()
+    recorded = halve.load(checkpoint).evaluations
+    await anyio.sleep(0.05)
+    assert recorded == sweep.last_result.evaluations and len(recorded) <= len(calls) <= len(recorded) + 3

@@ -1,6 +1,6 @@
 import os
 
-from halve.executors._archive import unzip, zipped
+from halve.executors._payload import unzip, zipped
 
 
 def test_saved_state_travels_with_its_empty_folders_and_execute_bits(tmp_path):

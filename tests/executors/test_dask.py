@@ -13,7 +13,7 @@ from support.training import continuing, epochs, from_scratch, sweep
 
 import halve
 from halve import Limits, Plan
-from halve.executors import Dask, _guest
+from halve.executors import Dask, _external_worker
 
 SMALL = Plan.of([(4, 1), (2, 2), (1, 4)])
 
@@ -47,13 +47,13 @@ def test_large_data_is_uploaded_once_and_then_let_go(client, monkeypatch):
 
     def objective(config):
         time.sleep(0.02)
-        return {"score": len(data), "pid": os.getpid(), "token": list(_guest._received)[-1]}
+        return {"score": len(data), "pid": os.getpid(), "token": list(_external_worker._received)[-1]}
 
     result = sweep(objective, Plan.flat(30), executor=Dask(client), concurrency=2).run_sync()
     assert len({e.metrics["pid"] for e in result.evaluations}) == 2
     assert len(data) < sum(sent) < 1.1 * len(data)
     token = result.best.metrics["token"]
-    eventually(lambda: not any(client.run(lambda: token in _guest._received).values()))
+    eventually(lambda: not any(client.run(lambda: token in _external_worker._received).values()))
     eventually(lambda: not client.cluster.scheduler.tasks)
 
 
@@ -93,7 +93,8 @@ def test_a_killed_orchestrator_resumes(client, tmp_path):
     """
     with script(tmp_path, source, client.scheduler.address) as process:
         assert process.wait(120) == -signal.SIGKILL, process.stderr.read()
-    result = sweep(continuing, SMALL, executor=Dask(client), checkpoint=tmp_path / "sweep.jsonl").run_sync()
+    options = {"executor": Dask(client), "checkpoint": tmp_path / "sweep.jsonl", "accept_changes": True}
+    result = sweep(continuing, SMALL, **options).run_sync()
     assert history(result) == history(sweep(from_scratch, SMALL).run_sync())
     assert epochs(result) == SMALL.total_budget(incremental=True)
 
@@ -221,7 +222,7 @@ def test_an_objective_may_start_processes_and_none_outlasts_the_run(client):
     def settings():
         return multiprocessing.current_process().daemon, multiprocessing.get_start_method()
 
-    client.run(lambda: _guest._received.clear())  # of runs that were killed
+    client.run(lambda: _external_worker._received.clear())  # of runs that were killed
     result = sweep(objective, Plan.flat(2), executor=Dask(client), limits=Limits(timeout=60)).run_sync()
     assert [(e.score, e.metrics["status"]) for e in result.evaluations] == [(3, 0)] * 2
     eventually(lambda: all(is_dead(e.metrics["pid"]) for e in result.evaluations))

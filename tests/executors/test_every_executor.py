@@ -145,12 +145,22 @@ def test_an_objective_that_a_worker_cannot_load_fails_no_config(executor, checkp
     assert halve.load(checkpoint).evaluations == ()
 
 
-def test_generators_are_refused(executor):
-    def train(config):
-        yield 1.0
+def stepping(config):
+    for step in range(1, 3 if config["x"] > 0.7 else 99):
+        yield {"score": config["x"] + step, "cost": 1}
 
-    with pytest.raises(halve.DefinitionError, match="generator objective can't be paused"):
-        sweep(train, executor=executor)
+
+async def stepping_on_a_loop(config):
+    for scores in stepping(config):
+        yield scores
+
+
+@pytest.mark.parametrize("train", [stepping, stepping_on_a_loop])
+def test_generators_give_the_same_history(executor, train):
+    plan = SMALL * 2
+    there = sweep(train, plan, executor=executor, concurrency=2).run_sync()
+    assert there.evaluations == sweep(train, plan).run_sync().evaluations
+    assert any(e.reached for e in there.evaluations)
 
 
 def test_what_cannot_be_sent_is_named_before_anything_runs(executor):

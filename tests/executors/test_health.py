@@ -13,12 +13,12 @@ import pytest
 from support.training import SPACE
 
 import halve
+from halve._calls.objective import BoundObjective, Call
 from halve._calls.reply import Ending, failed, returned
-from halve._calls.task import Call, Task
-from halve._values.space_parser import parse_space
-from halve.executors import Dask, Processes, _guest
+from halve._space.parser import parse_space
+from halve.executors import Dask, Processes, _external_worker
 from halve.executors._choose import choose_executor
-from halve.executors._health import OwnHealth, Standings
+from halve.executors._health import HealthRecords, OwnHealth
 
 GOOD, INVALID, POISON, NAN, REFUSED = range(5)
 
@@ -38,7 +38,7 @@ def make_objective():
 
 @contextlib.asynccontextmanager
 async def calling(executor, objective=None, concurrency=1):
-    task = Task.of(objective or make_objective(), parse_space(SPACE))
+    task = BoundObjective.of(objective or make_objective(), parse_space(SPACE))
     async with choose_executor(executor, task, concurrency).open(task, concurrency) as workers:
         yield lambda kind, x=0.5, is_decisive=False: workers.run(Call((x,), kind, None, is_decisive), None)
 
@@ -91,7 +91,7 @@ def pair(request):
 def heal():
     def in_worker():
         os.environ.pop("POISONED", None)
-        _guest._health = OwnHealth()
+        _external_worker._health = OwnHealth()
 
     return in_worker
 
@@ -152,7 +152,7 @@ def test_a_call_that_began_before_a_failure_proves_nothing():
 
 
 def test_a_worker_is_shunned_only_on_evidence_and_not_for_good():
-    standings = Standings(concurrency=1)
+    standings = HealthRecords(concurrency=1)
     for budget in range(5):
         standings.note("a", Call((0.5,), budget, None), failed("error"))
     standings.note("b", Call((0.5,), 9, None), returned(1))

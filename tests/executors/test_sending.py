@@ -4,14 +4,14 @@ import functools
 import threading
 
 import pytest
+from attrs import evolve
 from support.scripts import output_of
-from support.training import SPACE, sweep
+from support.training import sweep
 
 import halve
 from halve import Plan
-from halve._calls.task import Task
 from halve.executors import Processes
-from halve.executors._parcel import pack, unpack
+from halve.executors._payload import pack, unpack
 
 
 def test_a_scripts_client_is_refused_by_name_and_the_way_on_works(tmp_path):
@@ -51,7 +51,9 @@ def test_a_class_may_have_a_cached_property():
         def rows(self):
             return [1]
 
-    data = unpack(pack(Task(Data, None, SPACE, None))).function()
+    data = unpack(
+        pack(evolve(sweep(lambda config: 0, Plan.flat(1))._setup.objective, function=Data))
+    ).function()
     assert data.rows == [1] and data.rows is data.rows
 
 

@@ -14,7 +14,7 @@ from support.training import sweep
 
 import halve
 from halve import Limits, Plan
-from halve.executors import _stragglers
+from halve.executors import _abandoned
 
 
 @pytest.fixture(params=["default", "pool"])
@@ -38,7 +38,7 @@ async def test_a_timed_out_thread_keeps_its_slot(executor):
 
 
 def test_going_past_a_hung_thread_is_announced(executor, monkeypatch):
-    monkeypatch.setattr(_stragglers, "_LEAST_GRACE", 0)
+    monkeypatch.setattr(_abandoned, "_LEAST_GRACE", 0)
     release = threading.Event()
 
     def objective(config, trial):
@@ -52,7 +52,7 @@ def test_going_past_a_hung_thread_is_announced(executor, monkeypatch):
 
 @pytest.mark.parametrize("kind", ["function", "generator", "pool"])
 def test_what_a_thread_saves_after_the_run_is_deleted(kind, checkpoint, monkeypatch):
-    monkeypatch.setattr(_stragglers, "_LEAST_GRACE", 0)
+    monkeypatch.setattr(_abandoned, "_LEAST_GRACE", 0)
     release, saved = threading.Event(), []
 
     def function(config, trial):
@@ -75,8 +75,8 @@ def test_what_a_thread_saves_after_the_run_is_deleted(kind, checkpoint, monkeypa
 def test_a_hung_thread_does_not_hold_up_exit(tmp_path):
     source = """
         from concurrent.futures import ThreadPoolExecutor
-        from halve.executors import _stragglers
-        _stragglers._LEAST_GRACE = 0
+        from halve.executors import _abandoned
+        _abandoned._LEAST_GRACE = 0
 
         def function(config, trial):
             return trial.id or time.sleep(600)
@@ -124,7 +124,7 @@ def test_a_broken_or_closed_pool_fails_no_config(checkpoint):
     with ThreadPoolExecutor(1) as pool:
         pass
     with pytest.raises(halve.SweepAborted, match="after shutdown"):
-        sweep(lambda _: 1, Plan.flat(2), executor=pool, checkpoint=checkpoint).run_sync()
+        sweep(lambda _: 1, Plan.flat(2), executor=pool, checkpoint=checkpoint, accept_changes=True).run_sync()
     assert halve.load(checkpoint).evaluations == ()
 
 

@@ -14,10 +14,10 @@ from support.virtual_time import BACKENDS, _VirtualLoop
 
 import halve
 from halve import Limits, Plan
+from halve._calls.objective import BoundObjective, Call
 from halve._calls.reply import Ending
-from halve._calls.task import Call, Task
-from halve._values.space_parser import parse_space
-from halve.executors import _stragglers
+from halve._space.parser import parse_space
+from halve.executors import _abandoned
 from halve.executors._choose import choose_executor
 
 
@@ -136,7 +136,7 @@ def test_tasks_fail_and_are_cancelled_as_they_would_be_untimed():
 
 async def outcomes(executor, objective, budgets, timeout):
     """How calls end that are all made at once."""
-    task = Task.of(objective, parse_space(SPACE))
+    task = BoundObjective.of(objective, parse_space(SPACE))
     endings = {}
 
     async def call(budget):
@@ -176,7 +176,7 @@ async def test_the_loop_that_a_workers_threads_share():
 
 
 async def test_a_workers_loop_that_stays_blocked_is_replaced(monkeypatch):
-    monkeypatch.setattr(_stragglers, "_LEAST_GRACE", 0)
+    monkeypatch.setattr(_abandoned, "_LEAST_GRACE", 0)
     release = threading.Event()
     begun = set()
 

@@ -6,9 +6,9 @@ import pytest
 
 import halve
 from halve import Branch, CheckpointError, Choice, Plan, Sweep
-from halve._values.secret_options import MAX_ROUNDS
-from halve._values.space_parser import parse_space
-from halve._values.warm_start import translate
+from halve._model.warm_start import translate
+from halve._space.parser import parse_space
+from halve._space.secret_options import MAX_ROUNDS
 from halve.samplers import Grid
 
 KEY = "7c1e9b40d2a85f36e0b7c4a19d3f6e82"

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from halve import Branch, Choice, Float, Int
-from halve._values.space_parser import parse_space
+from halve._space.parser import parse_space
 from halve.samplers._tree.model import BudgetModel, Ranks, fresh_learners
 
 

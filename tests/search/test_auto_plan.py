@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from halve import Plan
-from halve._values.plan import continuation
+from halve._model.plan import continuation
 
 TOPS = [1, 2, 3, 4, 5, 9, 13, 27, 52, 100, 1000]
 

@@ -14,7 +14,7 @@ from support.training import sweep
 
 import halve
 from halve import Limits, Plan
-from halve._runner import random_state
+from halve.executors import _random_state as random_state
 
 BRACKET = Plan.of([(9, 1), (3, 3), (1, 9)])
 

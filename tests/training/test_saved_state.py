@@ -181,3 +181,20 @@ def test_a_retry_starts_from_the_same_state_with_an_empty_folder(checkpoint):
     result = sweep(objective, BRACKET, checkpoint=checkpoint).run_sync()
     assert history(result) == unbroken(BRACKET)
     assert (attempts[9], result.best.metrics["epochs"], folders(result)) == (2, 6, [result.best_dir])
+
+
+def test_a_failed_promotion_can_be_mended_from_the_state_that_it_began_with(checkpoint):
+    doomed = set()
+
+    def objective(config, budget, trial):
+        if budget == 3 and not doomed:
+            doomed.add(trial.id)
+        if budget == 3 and trial.id in doomed and not os.path.exists(f"{checkpoint}.mended"):
+            raise ValueError("a bug")
+        return continuing(config, budget, trial)
+
+    assert sweep(objective, BRACKET, checkpoint=checkpoint).run_sync().finished
+    Path(f"{checkpoint}.mended").touch()
+    result = sweep(objective, BRACKET, checkpoint=checkpoint, accept_changes=True).run_sync()
+    (mended,) = (e for e in result.evaluations if e.trial_id in doomed and e.budget == 3)
+    assert mended.metrics["epochs"] == 2

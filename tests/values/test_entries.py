@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from halve import Branch, Choice, Float, Int, Plan, Scheduler, SpaceError
-from halve._values.space_parser import parse_space
+from halve._space.parser import parse_space
 from halve.sklearn import HyperbandSearchCV
 from halve.sklearn._space import SearchSpace
 

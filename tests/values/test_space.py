@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from halve import Branch, Choice, Float, Int, Plan, Scheduler, SpaceError
-from halve._values.space_parser import parse_space
+from halve._space.parser import parse_space
 from halve.samplers import Random
 
 

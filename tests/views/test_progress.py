@@ -12,7 +12,7 @@ import pytest
 from support.views import HALVE, script, sweep
 
 import halve
-from halve._values.evaluation import Evaluation
+from halve._model.evaluation import Evaluation
 from halve._views.tally import Tally
 
 SPACE, PLAN = {"x": halve.Float(0, 1)}, halve.Plan.of([(9, 1), (3, 3), (1, 9)])

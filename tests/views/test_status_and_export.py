@@ -23,7 +23,7 @@ from support.views import (
 
 import halve
 from halve._cli import main
-from halve._values.text import cells
+from halve._util.text import cells
 
 GATED = """
 while budget == 3 and not (HERE / 'go').exists():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.views import SCRIPT_TAG, awkward_result
 
 import halve
-from halve._values.text import cells, clip, printable, span, wrap
+from halve._util.text import cells, clip, printable, span, wrap
 from halve._views.failures import cause
 
 

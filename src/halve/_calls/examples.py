@@ -9,11 +9,10 @@ from typing import Any
 
 from attrs import field, frozen
 
-from .._values.checks import brief, finite_number, whole_number
-from .._values.errors import DefinitionError
-from .._values.literals import unwrapped
-from .._values.outcome import without_addresses
-from .fingerprint import fingerprint
+from .._model.evaluation import without_addresses
+from .._source.fingerprint import fingerprint
+from .._util.errors import DefinitionError, brief, finite_number, whole_number
+from .._util.literals import unwrapped
 from .secrets import redact
 from .signature import read_signature
 
@@ -52,7 +51,8 @@ def over_examples(
     signature = read_signature(score_one, "example")
     if signature.is_generator or signature.wants("trial") or not signature.wants("second"):
         raise DefinitionError("score_one must take (config, example) and return a score")
-    rows, seed = _rows(examples), whole_number("seed", seed, -(2**63), 2**64 - 1)
+    rows = _rows(examples)
+    seed = whole_number("seed", seed, -(2**63), 2**64 - 1)
     order = sorted(range(len(rows)), key=lambda i: hashlib.shake_128(b"%d %d" % (seed, i)).digest(8))
     if on_error is not None:
         on_error = finite_number("on_error", on_error)

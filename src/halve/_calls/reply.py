@@ -1,19 +1,31 @@
-"""How a call ended, in a form that can leave its process."""
+"""How a call ended, in a form that can leave its process.
+
+An error's text is its traceback, and what a failed subprocess wrote. It is the same on every executor, holds
+no secrets, and is bounded. Secrets go before anything is cut, as the half of a key can't be recognised.
+"""
 
 import contextlib
 import enum
 import inspect
+import math
+import sys
 import traceback
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._values.errors import DefinitionError
-from .._values.outcome import Outcome, read_returned
-from .._values.secrets import REDACTED
-from .error_text import encodable, error_text
+from .._model.evaluation import Outcome, read_returned
+from .._util.errors import DefinitionError
+from .._util.redaction import REDACTED, Scrubber
 from .faults import Fault, Remedy, classify
-from .secrets import chain, printable, redact, redact_metrics, scrubber_for
+from .secrets import chain, is_ours, redact, redact_metrics, scrubbed_copy, scrubber_for
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+_LONGEST_ERROR = 16_000
+_MOST_SUBPROCESSES = 3
+_OUTPUT_READ = 100_000  # characters
+_OUTPUT_LINES = 20
+_OUTPUT_KEPT = 2000
 
 
 class Ending(enum.Enum):
@@ -30,12 +42,21 @@ class Reply(NamedTuple):
     ending: Ending = Ending.FINAL
     fault: Fault | None = None
     exception: BaseException | None = None
+    steps: int = 0  # that a generator has made
+    costs: Sequence[tuple[int, float]] = ()  # that a generator yielded in this attempt, with their steps
+
+    @property
+    def paid(self) -> float | None:
+        """What the attempt said that it cost."""
+        return math.fsum(cost for _, cost in self.costs) if self.costs else self.outcome.cost
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reply, (self.outcome, self.ending, self.fault)
+        return Reply, (self.outcome, self.ending, self.fault, None, self.steps, self.costs)
 
 
 def returned(value: Any) -> Reply:
+    if type(value) is float and math.isfinite(value):
+        return Reply(Outcome(value))
     try:
         outcome = read_returned(value)
     except DefinitionError as error:
@@ -52,7 +73,7 @@ def raised(error: BaseException) -> Reply:
     """The reply holds a copy of the error, which may become the cause of an abort."""
     scrubber = scrubber_for(error)
     text = error_text(error, scrubber)
-    reply = Reply(Outcome(None, None, text), Ending.FAILED, classify(error), printable(error, scrubber))
+    reply = Reply(Outcome(None, None, text), Ending.FAILED, classify(error), scrubbed_copy(error, scrubber))
     if REDACTED not in text:  # else another call that meets the same error needs them to find the secret
         _release_locals(error)
     return reply
@@ -89,3 +110,42 @@ def _release_locals(error: BaseException) -> None:
                 with contextlib.suppress(RuntimeError):  # it is still running
                     frame.clear()
                     _ = frame.f_locals  # before Python 3.13, this drops the copy that reading them made
+
+
+def error_text(error: BaseException, scrubber: Scrubber) -> str:
+    frames = error.__traceback__
+    while frames is not None and is_ours(frames.tb_frame):
+        frames = frames.tb_next
+    report = traceback.TracebackException(type(error), error, frames, compact=True)
+    if outputs := list(_outputs(error, scrubber))[:_MOST_SUBPROCESSES]:
+        # As notes they follow the exception's line, inside the margins of a group too.
+        notes = report.__notes__
+        report.__notes__ = [*(notes if isinstance(notes, list) else ()), *outputs]
+    text = encodable(scrubber.without_secrets("".join(report.format())))
+    if len(text) > _LONGEST_ERROR:
+        text = f"{text[: _LONGEST_ERROR // 2]}\n[...]\n{text[-_LONGEST_ERROR // 2 :]}"
+    return text
+
+
+def encodable(text: str) -> str:
+    """Without lone surrogates, which JSON can't hold."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _outputs(error: BaseException, scrubber: Scrubber) -> Iterator[str]:
+    subprocess = sys.modules.get("subprocess")
+    for link in chain(error) if subprocess else ():
+        if subprocess and isinstance(link, subprocess.CalledProcessError | subprocess.TimeoutExpired):
+            stream = "stdout" if getattr(link, "stderr", None) is None else "stderr"
+            output = getattr(link, "output" if stream == "stdout" else "stderr", None)
+            if isinstance(output, bytes | str) and (lines := _last_lines(output, scrubber)):
+                # The prefix keeps a child's traceback from passing for the objective's.
+                yield "\n".join(f"{stream}> {line}" for line in lines)
+
+
+def _last_lines(output: bytes | str, scrubber: Scrubber) -> list[str]:
+    end = output[-_OUTPUT_READ:]
+    text = scrubber.without_secrets(end.decode(errors="replace") if isinstance(end, bytes) else end)
+    # A progress bar redraws its line after a carriage return.
+    lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n") if line.strip()]
+    return "\n".join(lines[-_OUTPUT_LINES:])[-_OUTPUT_KEPT:].splitlines()

@@ -10,16 +10,14 @@ import os
 import re
 import traceback
 import types
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._values.errors import HalveError
-from .._values.nodes import Categorical
-from .._values.secrets import Scrubber, is_authorization, is_telling, secrets_in, settings_in
-from .._values.space import Space
-from .error_copy import copy_of
+from .._space.space import Categorical, Space
+from .._util.errors import HalveError
+from .._util.redaction import Scrubber, is_authorization, is_telling, secrets_in, settings_in
 
 _PACKAGE = f"{Path(__file__).parent.parent}{os.sep}"
 
@@ -48,7 +46,8 @@ class Secrets(NamedTuple):
 
     def enter(self) -> None:
         """Make these the secrets of the calls in this thread or task."""
-        _current.set(self)
+        if _current.get() is not self:
+            _current.set(self)
 
     async def around(self, awaitable: Awaitable[Any]) -> Any:
         """For a call that ends in another thread or task than it began in."""
@@ -74,7 +73,7 @@ def scrubber_for(error: BaseException | None) -> Scrubber:
     return Scrubber(known if error is None else known.union(_known_to(error)))
 
 
-def printable(error: BaseException, scrubber: Scrubber | None = None) -> BaseException:
+def scrubbed_copy(error: BaseException, scrubber: Scrubber | None = None) -> BaseException:
     """A copy of the error with no frames, and no secrets in its messages.
 
     If Python would still print a secret, it is a ``HalveError`` that quotes the rest.
@@ -191,3 +190,47 @@ def _variables(function: types.FunctionType) -> Iterator[tuple[str, Any]]:
         yield name, attribute(cell, "cell_contents")
     yield from (("", default) for default in function.__defaults__ or ())
     yield from (function.__kwdefaults__ or {}).items()
+
+
+def copy_of(error: BaseException, clean: Callable[[str], str]) -> BaseException:
+    """The same type and attributes, with ``clean`` applied to its text. Failing that, the original."""
+    try:
+        return _copy(error, clean, {})
+    except Exception:  # a type written in C or Rust, or a chain too long to follow
+        return error
+
+
+def _copy(error: BaseException, clean: Callable[[str], str], copies: dict[int, Any]) -> BaseException:
+    def copied(value: Any) -> Any:
+        if type(value) is str:
+            return clean(value)
+        if type(value) in (list, tuple) and len(value) <= 1000:
+            return type(value)(map(copied, value))
+        if not isinstance(value, BaseException):
+            return value
+        return copies[id(value)] if id(value) in copies else _copy(value, clean, copies)
+
+    kind = type(error)
+    builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins" and base is not object)
+    copies[id(error)] = None  # in case it is among its own arguments
+    members: tuple[Any, ...] = ()
+    if isinstance(error, BaseExceptionGroup):
+        builtin = BaseExceptionGroup
+        members = (clean(error.message), [copied(member) for member in error.exceptions])
+    copy: BaseException = builtin.__new__(kind, *members)
+    copies[id(error)] = copy
+    vars(copy).update((name, copied(value)) for name, value in list(vars(error).items()))
+    for name in ("args", "__cause__", "__context__"):
+        vars(BaseException)[name].__set__(copy, copied(getattr(error, name)))
+    for slot in _slots(kind):
+        if (value := getattr(error, slot.__name__, None)) is not None:
+            slot.__set__(copy, copied(value))
+    return copy
+
+
+def _slots(kind: type) -> list[types.MemberDescriptorType]:
+    """Such as ``errno``. A group's can't be set, and an ``AttributeError`` holds the object that it met."""
+    bases = (base for base in kind.__mro__ if base not in (AttributeError, BaseExceptionGroup))
+    return [
+        slot for base in bases for slot in vars(base).values() if type(slot) is types.MemberDescriptorType
+    ]

@@ -1,4 +1,4 @@
-"""Reads from a function how it wants to be called."""
+"""Reads which arguments an objective takes, and whether it is a coroutine or a generator."""
 
 import functools
 import inspect
@@ -7,8 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from .._values.checks import brief
-from .._values.errors import DefinitionError
+from .._util.errors import DefinitionError, brief
 
 
 @frozen

@@ -6,10 +6,13 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .._values.errors import HalveError
+from .._util.errors import HalveError
 from .errors import ScriptError, explain
 
-FAILED, MISUSED, INTERRUPTED, BROKEN_PIPE = 1, 2, 130, 141
+FAILED = 1
+MISUSED = 2
+INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

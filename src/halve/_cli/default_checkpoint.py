@@ -13,12 +13,12 @@ from typing import Any
 
 from attrs import define, evolve
 
-from .._journal.past import state_dir
 from .._journal.reader import locate
+from .._journal.state import state_dir
+from .._model.result import Result
 from .._sweep import Sweep
-from .._values.errors import HalveError
-from .._values.result import Result
-from .._values.text import printable
+from .._util.errors import HalveError
+from .._util.text import printable
 from .._views import wording
 from .._views.launcher import LAUNCHER
 from ..events import Event, SweepFinished, SweepStarted

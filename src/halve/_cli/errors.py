@@ -3,8 +3,8 @@
 import traceback
 
 from .._calls.secrets import redact
-from .._values.errors import HalveError
-from .._values.text import printable_lines
+from .._util.errors import HalveError
+from .._util.text import printable_lines
 
 
 class ScriptError(Exception):

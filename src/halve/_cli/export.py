@@ -6,11 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TextIO
 
-from .._values.errors import HalveError
-from .._values.evaluation import Evaluation
-from .._values.plain_json import dumps
-from .._values.result import Result, exported_metrics
-from .._values.text import printable
+from .._model.evaluation import Evaluation
+from .._model.result import Result, exported_metrics
+from .._util.errors import HalveError
+from .._util.text import dumps, printable
 
 _FIELDS = (
     "trial_id",

@@ -8,10 +8,9 @@ from pathlib import Path
 from rich.text import Text
 
 from .._journal.reader import load
-from .._values.errors import HalveError
-from .._values.plain_json import dumps
-from .._values.result import Result, size_text
-from .._values.text import counted, printable
+from .._model.result import Result, size_text
+from .._util.errors import HalveError
+from .._util.text import counted, dumps, printable
 from .._views.output import replacing
 from .export import writer_for
 from .summary import findings, headline, show, status_json, stdout
@@ -30,7 +29,8 @@ def read(source: Path) -> Result:
 
 
 def status(source: Path, watch: bool, as_json: bool) -> None:
-    console, shown = stdout()[0], None
+    console = stdout()[0]
+    shown = None
     results = _watch(source) if watch else iter([read(source)])
     if watch and console.is_terminal and not as_json:
         results = iter([_redraw_until_last(source, results)])
@@ -85,7 +85,7 @@ def export(source: Path, output: Path) -> None:
 
 def report(source: Path, output: Path | None) -> None:
     from ..report import write
-    from ..report._plotly import require_plotly
+    from ..report._style import require_plotly
 
     require_plotly()
     name = source.resolve().name

@@ -8,8 +8,8 @@ from typing import Any
 from attrs import evolve
 
 from .._sweep import Sweep
-from .._values.errors import HalveError
-from .._values.plain_json import dumps
+from .._util.errors import HalveError
+from .._util.text import dumps
 from . import state_folder
 from .default_checkpoint import with_default_checkpoint
 from .errors import ScriptError, explain
@@ -19,7 +19,7 @@ from .summary import findings, show, stdout
 
 def plan_file(target: str) -> None:
     sweep = Script(target).sweep()
-    incremental = sweep._setup.task.is_incremental
+    incremental = sweep._setup.objective.is_incremental
     print(sweep.plan._table(incremental).text())
     if incremental and any(bracket.s for bracket in sweep.plan.brackets):
         print("A promoted trial pays only for the added budget.")

@@ -3,19 +3,16 @@
 import contextlib
 import sys
 import types
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
-from .._sweep import Sweep
-from .._values.errors import HalveError
-from .._values.literals import SCRIPT_MODULE
-from .._values.result import Result
+from .._model.result import Result
+from .._sweep import RUN_HOOKS, Sweep
+from .._util.errors import HalveError
+from .._util.literals import SCRIPT_MODULE
 from .errors import ScriptError
-
-# Stands in for `Sweep._run`, which every way of running a sweep goes through.
-Runner = Callable[[Sweep, Any], Awaitable[Result]]
-_RUN: Runner = Sweep._run
 
 
 class _Halt(BaseException):
@@ -28,8 +25,10 @@ class Script:
     def __init__(self, target: str) -> None:
         file, _, name = target.rpartition(":")
         if not (file and name.isidentifier()) or Path(target).is_file():
-            file, name = target, ""
-        self._path, self._name = Path(file).expanduser(), name
+            file = target
+            name = ""
+        self._path = Path(file).expanduser()
+        self._name = name
         self.name = self._path.stem
         self.target = f"{self._path.absolute()}{name and ':'}{name}"  # for use from any folder
         self._module = types.ModuleType(SCRIPT_MODULE)
@@ -39,7 +38,7 @@ class Script:
     def sweep(self) -> Sweep:
         """The sweep, with nothing spent: the file is stopped at the first line that would run one."""
 
-        async def halt(sweep: Sweep, _: Any) -> Result:
+        def halt(sweep: Sweep) -> NoReturn:
             self._halted_by = sweep
             raise _Halt
 
@@ -57,25 +56,28 @@ class Script:
 
     def run(self, adjust: Callable[[Sweep], Sweep]) -> Result:
         """Run ``adjust(sweep)`` once. If the file runs the sweep itself, that is the run."""
-        results: list[Result] = []
+        started: list[Sweep] = []
+        results: list[Result | None] = []
 
-        async def take_over(sweep: Sweep, watcher: Any) -> Result:
-            if self._name and vars(self._module).get(self._name) is not sweep:
-                return await _RUN(sweep, watcher)
-            _install(_RUN)
+        @contextlib.contextmanager
+        def take_over(sweep: Sweep) -> Iterator[Sweep]:
+            if started or (self._name and vars(self._module).get(self._name) is not sweep):
+                yield sweep
+                return
+            started.append(sweep)
             try:
-                results.append(await _RUN(adjust(self._choose(running=sweep)), watcher))
+                yield adjust(self._choose(running=sweep))
             except HalveError as error:
                 self._run_error = error
                 raise
-            return results[0]
+            results.append(sweep.last_result)
 
         self._execute(take_over)
         if self._run_error is not None:
             raise self._run_error
-        return results[0] if results else adjust(self._choose()).run_sync()
+        return next(iter(results), None) or adjust(self._choose()).run_sync()
 
-    def _execute(self, runner: Runner) -> None:
+    def _execute(self, hook: Callable[[Sweep], AbstractContextManager[Sweep]]) -> None:
         filename = str(self._path.absolute())
         try:
             source = self._path.read_bytes()  # `compile` deals with a BOM, CRLF and a declared encoding
@@ -87,9 +89,9 @@ class Script:
         sys.modules[SCRIPT_MODULE] = sys.modules["__main__"] = self._module
         sys.path.insert(0, str(self._path.resolve().parent))
         sys.argv = [str(self._path)]
+        RUN_HOOKS.append(hook)
         try:
-            with _running_with(runner):
-                exec(compile(source, filename, "exec", dont_inherit=True), vars(self._module))
+            exec(compile(source, filename, "exec", dont_inherit=True), vars(self._module))
         except KeyboardInterrupt:
             raise
         except BaseException as error:
@@ -99,6 +101,8 @@ class Script:
                 raise ScriptError.of(error, filename) from None
             if error.code:
                 raise
+        finally:
+            RUN_HOOKS.remove(hook)
 
     def _choose(self, running: Sweep | None = None) -> Sweep:
         names = vars(self._module)
@@ -122,16 +126,3 @@ class Script:
                 'outside any function or if __name__ == "__main__": block'
             )
         return found
-
-
-def _install(runner: Runner) -> None:
-    Sweep._run = runner  # type: ignore[method-assign, assignment]
-
-
-@contextlib.contextmanager
-def _running_with(runner: Runner) -> Iterator[None]:
-    _install(runner)
-    try:
-        yield
-    finally:
-        _install(_RUN)

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from .._journal import lock
-from .._journal.past import state_dir
-from .._values.errors import CheckpointError
+from .._journal.state import state_dir
+from .._util.errors import CheckpointError
 
 KEPT = 5
 

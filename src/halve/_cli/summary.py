@@ -7,10 +7,9 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from .._values.evaluation import Evaluation
-from .._values.result import Result, budget_text, costs, leaders_table, score_text, size_text, state_text
-from .._values.tables import Table
-from .._values.text import clip, span, wrap
+from .._model.evaluation import Evaluation
+from .._model.result import Result, budget_text, costs, leaders_table, score_text, size_text, state_text
+from .._util.text import Table, clip, span, wrap
 from .._views.failures import failures
 from .._views.tally import Tally, active_seconds
 from .._views.wording import shown

@@ -16,10 +16,9 @@ from codecs import BOM_UTF8
 from pathlib import Path
 from typing import IO
 
-from .._values.errors import CheckpointError
+from .._util.errors import CheckpointError
 from . import disk
-from .lock import Lock, Revision, revision
-from .lock_file import Held
+from .lock import Held, Lock, Revision, revision
 from .mirror import Mirror
 
 _ATTEMPTS = 4  # whoever is deleting the folder may not have finished

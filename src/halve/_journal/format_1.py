@@ -11,9 +11,8 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote
 
-from .._values.literals import NotLiteral, to_json
-from .._values.nodes import Categorical
-from .._values.space import Space
+from .._space.space import Categorical, Space
+from .._util.literals import NotLiteral, to_json
 from .stored_space import StoredNode, store_plainly
 
 _NAMES = (

@@ -3,27 +3,31 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterator
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 import msgspec
 
-from .._calls.examples import OverExamples
-from .._calls.source.reader import read_source
-from .._calls.source.record import Source, changes
+from .._calls.objective import BoundObjective
+from .._model.plan import MAX_BRACKETS, AutoPlanArgs, Plan
 from .._scheduling.definition import Definition
-from .._values.auto import Allowance
-from .._values.checks import brief
-from .._values.literals import name_of, to_json
-from .._values.plan import MAX_BRACKETS, Plan
+from .._source.arguments import ArgumentReader
+from .._source.reader import read_source
+from .._source.record import Source, changes
+from .._space.space import Categorical
+from .._util.errors import brief
+from .._util.literals import NotLiteral, name_of, to_json
 from ..samplers._default import Default
-from .handed import ITERATION, SAMPLER, read_handed
 from .records import Folder, Positive, StoredPlan
 from .stored_space import StoredNode, space_difference, store_space
 
 FORMAT = 2
 OPENING = b'{"halve":"checkpoint",'
+
+SAMPLER = "the sampler's "
+ITERATION = "the iteration's "
 
 
 class Header(msgspec.Struct, kw_only=True):
@@ -50,14 +54,14 @@ class Header(msgspec.Struct, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def describe(definition: Definition, objective: Any, version: Any, incremental: bool) -> Header:
+def describe(definition: Definition, objective: BoundObjective, version: Any) -> Header:
     """The header, but for its id and source. A space that can't be stored is a ``SpaceError``."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
     iteration: Any = definition.iteration
     return Header(
         id="0",
-        direction=definition.direction,
+        direction=definition.goal.direction,
         seed=definition.seed,
         version=to_json(version),
         sampler="default" if type(sampler) is Default else _named(type(sampler), _options(sampler)),
@@ -65,17 +69,16 @@ def describe(definition: Definition, objective: Any, version: Any, incremental: 
         lookahead=definition.lookahead,
         initial_configs=[list(point) for point in definition.initial],
         warm_start=hashlib.sha256(json.dumps(learnt).encode()).hexdigest() if learnt else None,
-        examples=objective.fingerprint if isinstance(objective, OverExamples) else None,
+        examples=objective.dataset.fingerprint if objective.dataset else None,
         plan=store_plan(definition.plan),
         space=store_space(definition.space),
-        incremental=incremental,
+        incremental=objective.is_incremental,
     )
 
 
-def with_source(header: Header, objective: Any, definition: Definition) -> Header:
+def with_source(header: Header, function: Any, definition: Definition) -> Header:
     """Code and objects can change after the sweep is made, so they are read as each run starts."""
     handed = read_handed(definition)
-    function = objective.score_one if isinstance(objective, OverExamples) else objective
     source = read_source([("the objective", function), *handed.code])
     return msgspec.structs.replace(header, handed=handed.digests, source=source)
 
@@ -85,7 +88,8 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
     found = space_difference(recorded.space, wanted.space)
     changed = _changed_objects(recorded, wanted)
     for name in ("direction", "seed", "version", "sampler", "iteration"):
-        old, new = getattr(recorded, name), getattr(wanted, name)
+        old = getattr(recorded, name)
+        new = getattr(wanted, name)
         owner = {"sampler": SAMPLER, "iteration": ITERATION}.get(name)
         arguments = [key for key in changed if owner and key.startswith(owner)]
         # The digests decide, as the options that are shown may hold working state.
@@ -140,7 +144,7 @@ def read_plan(stored: StoredPlan) -> Plan:
     brackets = tuple(
         kind for kind, (count, _) in zip(kinds, stored.brackets, strict=True) for _ in range(count)
     )
-    return Plan(brackets, stored.auto and Allowance(*stored.auto))
+    return Plan(brackets, stored.auto and AutoPlanArgs(*stored.auto))
 
 
 def _named(kind: type, options: dict[str, Any]) -> dict[str, Any]:
@@ -164,3 +168,46 @@ def _shown(value: Any) -> str:
             f"{value.get('name')}({', '.join(f'{key}={brief(option)}' for key, option in options.items())})"
         )
     return brief(value)
+
+
+class Handed(NamedTuple):
+    digests: dict[str, str]  # by the words for what they are of
+    code: list[tuple[str, Any]]  # the functions and classes in the space, which the objective will run
+
+
+def read_handed(definition: Definition) -> Handed:
+    reader = ArgumentReader()
+    handed = Handed({}, [])
+    for name, value in _objects_in_space(definition):
+        found = reader.digest(value)
+        if not _is_literal(value):  # the stored space covers those
+            handed.digests[name] = found
+        handed.code.extend((name, code) for code in reader.code[len(handed.code) :])
+    iteration: Any = definition.iteration
+    arguments: dict[str, dict[Any, Any]] = {
+        SAMPLER: {} if type(definition.sampler) is Default else reader.arguments(definition.sampler),
+        ITERATION: dict(enumerate(getattr(iteration, "args", ()))) | getattr(iteration, "keywords", {}),
+    }
+    for owner, given in arguments.items():
+        for key, value in given.items():
+            handed.digests[f"{owner}{key}"] = reader.digest(value)
+    return handed
+
+
+def _objects_in_space(definition: Definition) -> Iterator[tuple[str, Any]]:
+    for node in definition.space.nodes:
+        if isinstance(node, Categorical):
+            for number, value in enumerate(node.values):
+                if type(value) not in (bool, int, float, str):
+                    yield (
+                        f"the option {brief(node.labels[number]) if node.labels else number} of {node.path}",
+                        value,
+                    )
+
+
+def _is_literal(value: Any) -> bool:
+    try:
+        to_json(value)
+    except NotLiteral:
+        return False
+    return True

@@ -9,14 +9,13 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
-from .._values.checks import brief
-from .._values.errors import CheckpointError
-from .._values.result import Result
-from .._values.space import Space
+from .._model.result import Result
+from .._space.space import Space
+from .._util.errors import CheckpointError, brief
 from .header import FORMAT, OPENING, Header
 from .lock import is_locked
-from .past import Past
 from .records import MAX_LINE, decoder
+from .state import JournalState
 from .stored_space import read_space
 
 # What a line of the right syntax but the wrong content can set off.
@@ -32,7 +31,7 @@ def load(path: str | os.PathLike[str]) -> Result:
     running = past.stop is None and is_locked(path)
     if past.stop is None and not running and path.stat().st_size != past.size:
         past = read(path) or past  # its writer finished while we read
-    return past.result(path, running)
+    return past.to_result(running)
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
@@ -46,7 +45,7 @@ def locate(path: str | os.PathLike[str]) -> Path:
     return Path(found)
 
 
-def read(path: Path, live: Space | None = None) -> Past | None:
+def read(path: Path, live: Space | None = None) -> JournalState | None:
     """None if the file is missing, or was cut before the end of its header.
 
     The evaluations get the ``live`` space, with its objects. The caller checks that it is the same one.
@@ -64,7 +63,8 @@ class _Lines:
     """The lines that are not blank. ``number`` and ``end`` tell of the latest."""
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
-        self._path, self._file = path, file
+        self._path = path
+        self._file = file
         self.number = self.end = 0
 
     def __iter__(self) -> Iterator[bytes]:
@@ -83,14 +83,15 @@ class _Lines:
                 return  # what a live writer adds now is the rest of this line, not a new one
 
 
-def _read(path: Path, lines: _Lines, live: Space | None) -> Past | None:
+def _read(path: Path, lines: _Lines, live: Space | None) -> JournalState | None:
     rest = iter(lines)
     header = _header(path, next(filter(None, (line.removeprefix(BOM_UTF8).lstrip() for line in rest)), b""))
     if header is None:
         return None
     try:
         space = read_space(header.space)
-        past, decode = Past(header, space, live), decoder(space).decode
+        past = JournalState(path, header, space, live)
+        decode = decoder(space).decode
         past.length = lines.end
         for line in rest:
             try:

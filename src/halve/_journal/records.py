@@ -4,10 +4,9 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
-from .._values.literals import from_json, to_json
-from .._values.nodes import Node, Numeric
-from .._values.result import StopReason
-from .._values.space import Space
+from .._model.result import StopReason
+from .._space.space import Node, Numeric, Space
+from .._util.literals import from_json, to_json
 
 MAX_LINE = 64 * 2**20  # bytes
 

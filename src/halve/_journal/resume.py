@@ -5,14 +5,14 @@ from pathlib import Path
 from attrs import evolve, frozen
 from msgspec.structs import replace
 
+from .._model.plan import Plan, continuation
 from .._scheduling.definition import Definition
-from .._values.errors import CheckpointError
-from .._values.plan import Plan, continuation
+from .._util.errors import CheckpointError
 from . import format_1
 from .header import Header, differences, edits, store_plan
-from .past import Past
 from .reader import read
 from .records import StartLine
+from .state import JournalState
 
 
 @frozen
@@ -20,7 +20,7 @@ class Resumption:
     """``past`` already has ``start`` applied, and is empty for a new sweep, whose ``start`` is None."""
 
     definition: Definition
-    past: Past
+    past: JournalState
     start: StartLine | None
     was_aborted: bool = False
     new_header: Header | None = None  # to replace the one on file
@@ -38,7 +38,7 @@ def resume(
 ) -> Resumption:
     past = read(path, definition.space)
     if past is None:
-        return Resumption(definition, Past(header, definition.space), None)
+        return Resumption(definition, JournalState(path, header, definition.space), None)
     plan = _check_same_sweep(path, past, definition, header, lookahead_is_pinned)
     edited = edits(past.header, header)
     is_mended = past.stop is not None and past.stop.own_failures
@@ -64,16 +64,18 @@ def resume(
     start = StartLine(voided, store_plan(plan) if is_extended else None, retry_examples)
     was_aborted = past.was_aborted
     past.apply(start)
+    past.plan = plan
+    past.incremental = header.incremental
     lookahead = past.header.lookahead
     new_header = None
     if edited or past.header.format == 1:
         new_header = replace(header, id=past.header.id, lookahead=lookahead, plan=past.header.plan)
-    definition = evolve(definition, plan=plan, extensions=past.extensions, lookahead=lookahead)
+    definition = evolve(definition, plan=plan, blocks=past.blocks, lookahead=lookahead)
     return Resumption(definition, past, start, was_aborted, new_header, len(failures.intersection(voided)))
 
 
 def _check_same_sweep(
-    path: Path, past: Past, definition: Definition, header: Header, lookahead_is_pinned: bool
+    path: Path, past: JournalState, definition: Definition, header: Header, lookahead_is_pinned: bool
 ) -> Plan:
     """Gives the plan to go on with."""
     if past.header.format == 1:
@@ -93,7 +95,7 @@ def _check_same_sweep(
     return plan
 
 
-def _examples_scored_for_failing(past: Past) -> set[float | None]:
+def _examples_scored_for_failing(past: JournalState) -> set[float | None]:
     """The values of ``on_error`` that the recorded calls were given."""
     outcomes = (outcome for calls in past.calls.values() for outcome in calls.values())
     return {outcome.score for outcome in outcomes if outcome.error is not None}

@@ -11,11 +11,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from .._values.checks import brief
-from .._values.errors import SpaceError
-from .._values.literals import NotLiteral, from_json, to_json
-from .._values.nodes import Categorical, Node, Normal, Numeric
-from .._values.secret_options import (
+from .._space.parser import MAX_PARAMETERS
+from .._space.secret_options import (
     MAX_ROUNDS,
     Digests,
     Hasher,
@@ -24,9 +21,10 @@ from .._values.secret_options import (
     stand_in,
     suspect_options,
 )
-from .._values.secrets import Scrubber
-from .._values.space import Space
-from .._values.space_parser import MAX_PARAMETERS
+from .._space.space import Categorical, Node, Normal, Numeric, Space
+from .._util.errors import SpaceError, brief
+from .._util.literals import NotLiteral, from_json, to_json
+from .._util.redaction import Scrubber
 
 _COMPARED = ("low", "high", "log", "integer", "values", "labels", "digest", "prior", "prior_strength")
 
@@ -96,7 +94,10 @@ def store_plainly(node: Node) -> StoredNode:
     elif node.prior is not None:
         stored.prior = list(node.prior)
     if isinstance(node, Numeric):
-        stored.low, stored.high, stored.log, stored.integer = node.low, node.high, node.log, node.integer
+        stored.low = node.low
+        stored.high = node.high
+        stored.log = node.log
+        stored.integer = node.integer
     elif node.labels is None:
         stored.values = _options(node)
     else:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from .._values.errors import CheckpointError
+from .._util.errors import CheckpointError
 from .disk import sync_path
 from .file import File
 from .lock import Lock
@@ -47,6 +47,7 @@ class Writer:
         if self._error is None:
             try:
                 self._file.append(line)
+                return
             except OSError as error:
                 self._error = error
         self.check()

@@ -15,8 +15,7 @@ from attrs import define
 
 from .._calls.reply import Ending, Reply
 from .._scheduling.failures import PendingCall
-from .._values.nodes import Categorical
-from .._values.space import Point, Space
+from .._space.space import Categorical, Point
 from ..events import Spent
 from .recorder import Payment, Recorder
 
@@ -125,13 +124,13 @@ class Spending:
     def __init__(
         self,
         cap: float | None,
-        space: Space,
         earlier: Iterable[tuple[Point, int, float | None]],
         recorder: Recorder,
     ) -> None:
         self.cap = cap
         self._recorder = recorder
-        self._spent = recorder.ledger.total()
+        self._spent = recorder.history.cost()
+        space = recorder.history.space
         self._choices = [
             i for i, node in enumerate(space.nodes) if isinstance(node, Categorical) and len(node.values) > 1
         ]
@@ -165,6 +164,8 @@ class Spending:
         return True
 
     def release(self, call: PendingCall) -> None:
+        if self.cap is None:
+            return
         _, estimate = self._admitted.pop(call)
         self._committed = self._committed - estimate.most if self._admitted else 0.0
         if self._unpriced is call:
@@ -176,8 +177,9 @@ class Spending:
         self._recorder.spend(call.job.slot, Payment(held, 0.0))
         return held
 
-    def settle(self, call: PendingCall, reply: Reply, reported: float | None, held: float) -> Payment:
+    def settle(self, call: PendingCall, reply: Reply, held: float) -> Payment:
         """What an attempt counts at, which the caller records. It gives up its place under the cap."""
+        reported = reply.paid
         self.has_reports |= reported is not None
         paid = reported or 0.0
         if is_guess := _may_have_cost_more(reply, reported):

@@ -12,11 +12,11 @@ from typing import Self
 import anyio
 import anyio.lowlevel
 
-from .._values.result import Result
+from .._model.result import Result
 from ..events import Event, SweepFinished
 from .recorder import Listener
-from .run import unwrapped
-from .signals import handling_signals
+from .run import single_error
+from .stopping import handling_signals
 
 _GLANCE = 0.05  # seconds between looks for a signal
 _CLEAN_UP = 0.8
@@ -60,7 +60,8 @@ class Events:
             self._arrived = None
 
     def _raise_error(self) -> None:
-        error, self._error = self._error, None
+        error = self._error
+        self._error = None
         if error is not None:
             raise error
 
@@ -76,26 +77,22 @@ class Events:
 
 @contextlib.asynccontextmanager
 async def watch(run: Callable[[Listener], Awaitable[Result]]) -> AsyncIterator[Events]:
-    events, error = Events(), None
+    events = Events()
+    error = None
     try:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(events._feed, run)
             yield events
             tasks.cancel_scope.cancel()
     except BaseExceptionGroup as group:
-        error = unwrapped(group)
+        error = single_error(group)
     if error is not None:
         raise error
     events._raise_error()
 
 
 def run_blocking(run: Callable[[], Awaitable[Result]]) -> Result:
-    try:
-        anyio.lowlevel.current_token()
-    except anyio.NoEventLoopError:
-        if asyncio._get_running_loop() is not None:  # in a loop's callback, as under Playwright's sync API
-            return _run_beside_loop(run)
-    else:
+    if _is_loop_running():
         return _run_beside_loop(run)
     # asyncio's runner may format its task's result when it restores signal handlers, so keep that empty.
     results: list[Result] = []
@@ -105,6 +102,15 @@ def run_blocking(run: Callable[[], Awaitable[Result]]) -> Result:
 
     anyio.run(main)
     return results[0]
+
+
+def _is_loop_running() -> bool:
+    # anyio does not notice a loop from inside its callbacks, as under Playwright's sync API.
+    for find_loop in (asyncio.get_running_loop, anyio.lowlevel.current_token):
+        with contextlib.suppress(RuntimeError):
+            find_loop()
+            return True
+    return False
 
 
 def _run_beside_loop(run: Callable[[], Awaitable[Result]]) -> Result:

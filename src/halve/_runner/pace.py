@@ -6,18 +6,27 @@ starts from there, stays nearly flat for a while and then climbs ever faster, un
 until nothing waits any more. It stays flat for longer each time that the estimate is confirmed.
 
 If collisions keep coming at one number of attempts in flight, that number is limited instead of the rate.
+
+The simple controllers of TCP use much less of a limit: see `benchmarks/apis/controllers.py`.
 """
 
 import math
 from collections import Counter, deque
 from typing import NamedTuple
 
-_HASTY, _PATIENT = 8.0, 150.0  # how many attempts the pace stays flat for
+_HASTY = 8.0
+_PATIENT = 150.0  # how many attempts the pace stays flat for
 _ENOUGH = 20  # accepted attempts, to measure a rate by
-_TOLERANCE = 0.04  # the share of refusals that is put down to chance, until strays show that there are more
+_TOLERANCE = 0.04  # the share of refusals that is put down to chance, until an overload shows more
 _LONGEST_PAUSE = 30.0  # between attempts, so that our own waiting never uses up `retry_for`
 _OUTAGE = 10.0  # seconds with nothing accepted, after which an unconfirmed estimate is left quickly
 _UNBOUNDED = 20.0  # the logarithm of a growth beyond which there is no limit to speak of
+
+_LEAST_ACCEPTED = 2  # in a stretch
+_LEAST_ROUND_TRIPS = 4  # that a stretch lasts, so that the pace has had time to act
+_STRETCHES = 2  # that must all look like an overload
+_SLOW = 0.6  # times the best average rate of accepted attempts
+_ODDS = 0.08, 8.0  # fewer refusals do no harm, and more are a service that is closed
 
 
 class Ticket(NamedTuple):
@@ -36,7 +45,8 @@ class Pace:
 
     def __init__(self, start: float, first: int = 0, tolerance: float = _TOLERANCE) -> None:
         self._first = first
-        self._longest_pause, self._longest_asked = _LONGEST_PAUSE, 0.0
+        self._longest_pause = _LONGEST_PAUSE
+        self._longest_asked = 0.0
         self.paused_until = self.probe_until = -math.inf
         self.levels: Counter[int] = Counter()  # the attempts since the last collision, by level
         self._marks = deque([_Mark(start, 0)], maxlen=_ENOUGH)  # the start, and the end of each collision
@@ -46,7 +56,8 @@ class Pace:
         self._collided = -math.inf
         self._refused = self._last_refused = self._accepted = 0
         self._round_trip = self._pressure = 0.0
-        self._tolerance, self._boost = tolerance, 1.0
+        self._tolerance = tolerance
+        self._boost = 1.0
         self._run: list[int] = []  # the levels of the refusals that make up the pressure
         self._level = -1  # at which the last collision came, or the cap was found
 
@@ -65,13 +76,16 @@ class Pace:
             self._longest_asked = max(self._longest_asked, retry_after)
             self._longest_pause = min(_LONGEST_PAUSE, 0.25 + 3 * self._longest_asked)
         self._last_refused = max(self._last_refused, ticket.number - self._first)
-        accepted, self._refused = self._last_refused - self._refused, self._refused + 1
-        passed, self._accepted = max(0, accepted - self._accepted), accepted
+        accepted = self._last_refused - self._refused
+        self._refused = self._refused + 1
+        passed = max(0, accepted - self._accepted)
+        self._accepted = accepted
         weight = max(0.1, 1 / self._refused)
         self._round_trip += weight * (now - ticket.time - self._round_trip)
         mark = _Mark(ticket.time, accepted)
         if ticket.level + 1 < 0.95 * self._window < math.inf:  # a cap would have let it through
-            self._window, self._level = math.inf, -1
+            self._window = math.inf
+            self._level = -1
             self._measure()
         if ticket.time <= self._collided:  # it was already on its way
             self._marks[-1] = mark._replace(time=max(mark.time, self._marks[-1].time))
@@ -89,18 +103,21 @@ class Pace:
         self._tolerance = max(_TOLERANCE, self._tolerance * 0.9995**passed)
         self._pressure -= passed * self._tolerance
         if self._pressure <= 0:
-            self._pressure, self._run = 0.0, []
+            self._pressure = 0.0
+            self._run = []
         self._pressure += 1
         self._run.append(level)
         return self._pressure > 1.5 + 8 * self._tolerance
 
     def _collide(self, mark: _Mark, now: float) -> None:
-        level, estimate, reached = min(self._run), self._estimate, self.limits(mark.time)[0]
+        level = min(self._run)
+        estimate = self._estimate
+        reached = self.limits(mark.time)[0]
         is_capped = self._is_cap(level)
         had_slack = self._progress(now) > 1.5 and self._patience > _PATIENT / 3
         is_sparse = mark.accepted - self._marks[-1].accepted > 2 * len(self._run)
         if is_sparse and not is_capped and self._boost == 1 and self._progress(now) < 0.8:
-            # Slowing down did not help, so these may be strays.
+            # Slowing down did not help, so this may be an overload.
             self._tolerance = max(self._tolerance, min(0.6, 1.6 * self._tolerance))
         if not is_capped or self._window == math.inf:  # a cap stays where it was found, so a drift shows
             self._level = level
@@ -112,7 +129,9 @@ class Pace:
         is_short = (had_slack or 1.02 * estimate < self._estimate) and self._estimate < reached < math.inf
         self._boost = min(1.2, (reached / self._estimate) ** 0.35) if is_short else 1.0
         self._measure()
-        self._collided, self._pressure, self._run = now, 0.0, []
+        self._collided = now
+        self._pressure = 0.0
+        self._run = []
         self.paused_until = now if is_capped else mark.time + min(self._longest_pause, 1.5 / self._estimate)
         self.levels.clear()
 
@@ -128,7 +147,8 @@ class Pace:
         """Nothing has got through since the collision. Single attempts look for the end of that."""
         marks = self._marks
         if len(marks) > 2 and now - self._collided > max(0.2, 4 * self._round_trip):
-            before, burst = marks[-3].accepted, marks[-2].accepted
+            before = marks[-3].accepted
+            burst = marks[-2].accepted
             if 10 * (mark.accepted - burst) < burst - before:
                 marks.pop()  # the few that got through between the last two collisions ended one burst
         marks[-1] = mark
@@ -161,3 +181,43 @@ class Pace:
         is_guess = not earlier and last.time - first.time < 0.5
         gap = min(1 / self._estimate, 0.05 if is_guess else 2)
         self._flat_for = self._patience * max(gap, self._round_trip / 2, 0.02)
+
+
+class _Stretch(NamedTuple):
+    """From one refusal to a later one."""
+
+    rate: float  # of attempts
+    odds: float  # refusals for each accepted attempt
+
+
+class Overload:
+    """Notices 429s that slowing down does nothing for, as from a service that others overload.
+
+    Under a limit of our own, the accepted rate holds steady as the pace falls, until the refusals stop. Under
+    overload, it falls with the pace. Counting starts at the ``first`` refusal, after the opening burst.
+    """
+
+    def __init__(self, first: Ticket) -> None:
+        self._first = self._last = first
+        self._total = self._refused = 0
+        self._best = 0.0
+        self._stretches: deque[_Stretch] = deque(maxlen=_STRETCHES)
+
+    def refused(self, ticket: Ticket, now: float) -> float | None:
+        """The refusals for each accepted attempt, if an overload has just been found."""
+        self._refused += ticket.number > self._last.number
+        accepted = ticket.number - self._last.number - self._refused
+        lasted = ticket.time - self._last.time
+        if accepted < _LEAST_ACCEPTED or lasted <= _LEAST_ROUND_TRIPS * (now - ticket.time):
+            return None
+        self._total += accepted
+        self._best = max(self._best, self._total / (ticket.time - self._first.time))
+        self._stretches.append(_Stretch((accepted + self._refused) / lasted, self._refused / accepted))
+        self._last = ticket
+        self._refused = 0
+        fruitless = [
+            odds
+            for rate, odds in self._stretches
+            if rate < _SLOW * self._best and _ODDS[0] <= odds <= _ODDS[1]
+        ]
+        return sum(fruitless) / _STRETCHES if len(fruitless) == _STRETCHES else None

@@ -6,20 +6,25 @@ result once, and never of one that is then voided.
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, closing
 from typing import NamedTuple, TypeAlias
 
-from .._journal.past import Ledger
+import anyio
+
+from .._journal.lock import Lock
 from .._journal.records import CallLine, ResultLine, SpendLine, StopLine, VoidLine, store_metrics
+from .._journal.resume import Resumption
 from .._journal.writer import Writer
+from .._model.evaluation import Evaluation, Job, Outcome, SavedState
+from .._model.history import History
+from .._model.result import StopReason
 from .._scheduling.core import Core
 from .._scheduling.failures import FailurePolicy
-from .._values.evaluation import Evaluation, Job, SavedState
-from .._values.outcome import Outcome
-from .._values.result import StopReason
+from .._util.threads import Thread, loop_clock
 from ..events import EvaluationFinished, EvaluationStarted, Event
 
-# Called on the event loop, so it must be quick.
+# Nothing else is recorded or started while one is called, so it must be quick.
 Listener: TypeAlias = Callable[[Event], None]
 
 
@@ -34,35 +39,46 @@ class Recorder:
     """``followers`` hear of results and decisions: the listeners, and whatever keeps things for trials."""
 
     def __init__(
-        self,
-        core: Core,
-        policy: FailurePolicy,
-        journal: Writer | None,
-        ledger: Ledger,
-        n_lines: int,
-        listeners: list[Listener],
-        clock: Callable[[], float],
+        self, core: Core, history: History, policy: FailurePolicy, listeners: Sequence[Listener]
     ) -> None:
         self.core = core
-        self.ledger = ledger
+        self.history = history
         self.followers = list(listeners)
-        self.provisional: set[int] = set()  # slots
+        self.provisional = history.provisional
         self.is_overturned = False  # a provisional failure has succeeded, so a `void` is due
         self._policy = policy
-        self._journal = journal
-        self._n_lines = n_lines  # of results
+        self._journal: Writer | None = None
         self._listeners = listeners
-        self._clock = clock
-        self._epoch = time.time() - clock()
-        self._starts: dict[int, tuple[float, int]] = {}  # the time, and `_n_lines` then
+        self._clock = loop_clock()
+        self._epoch = time.time() - self._clock()
+        self._starts: dict[int, tuple[float, int]] = {}  # the time, and the number of results then
         self._unsettled: deque[tuple[int, list[Event]]] = deque()  # slots, with the decisions they led to
+
+    @asynccontextmanager
+    async def journaling(self, lock: Lock, resumption: Resumption) -> AsyncIterator[None]:
+        past = resumption.past
+        with closing(Thread("checkpoint")) as thread:
+            with anyio.CancelScope(shield=True):  # it must not be left open
+                self._journal = journal = await thread.compute(Writer, lock, past.length)
+            try:
+                if resumption.new_header is not None:
+                    await thread.compute(journal.replace_header, resumption.new_header.line())
+                if resumption.start is None:
+                    journal.write_bytes(past.header.line())
+                else:
+                    journal.write(resumption.start)
+                yield
+            finally:
+                with anyio.CancelScope(shield=True):
+                    await thread.compute(journal.close)
+        journal.check()
 
     def emit(self, event: Event) -> None:
         for listener in self._listeners:
             listener(event)
 
     def begin(self, job: Job) -> None:
-        self._starts[job.slot] = self._epoch + self._clock(), self._n_lines
+        self._starts[job.slot] = self._epoch + self._clock(), self.history.n_results
         if self._listeners:
             self.emit(EvaluationStarted(job))
 
@@ -86,17 +102,17 @@ class Recorder:
         started, finished = times or (started, self._epoch + self._clock())
         place = slot, job.trial_id, job.bracket, job.round, job.budget, job.point
         if self._journal is not None:
-            line = ResultLine(*place, score, started, finished, after, None, error, stderr, state, cached)
-            line.metrics = metrics and store_metrics(metrics)
+            stored = metrics and store_metrics(metrics)
+            line = ResultLine(*place, score, started, finished, after, stored, error, stderr, state, cached)
             line.reached = reached
             line.provisional = provisional
             if payment is not None:
                 line.paid = payment.paid or 0  # the encoder leaves out only the default object itself
                 line.held = payment.held or 0
             self._journal.write(line)
-        self._n_lines += 1
+        self.history.n_results += 1
         if payment is not None:
-            self.ledger.pay(slot, *payment)
+            self.history.pay(slot, *payment)
         evaluation = Evaluation(
             *place, job.space, score, metrics, error, started, finished, stderr, state, reached
         )
@@ -131,13 +147,13 @@ class Recorder:
             line.slot = job.slot if paid or held else None
             line.error = outcome.error
             self._journal.write(line)
-        self.ledger.pay(job.slot, paid, held)
+        self.history.pay(job.slot, paid, held)
 
     def spend(self, slot: int, payment: Payment) -> None:
         """Record money that goes with no result."""
         if self._journal is not None and any(payment):
             self._journal.write(SpendLine(payment.paid or 0, payment.held or 0, slot))
-        self.ledger.pay(slot, *payment)
+        self.history.pay(slot, *payment)
 
     def void(self) -> tuple[dict[int, Evaluation], list[Evaluation]]:
         """Strike out every result from the first provisional failure on.

@@ -1,47 +1,74 @@
-"""One run of a sweep: connects the parts, and cleans up however it ends."""
+"""One run of a sweep: opens its checkpoint, connects the parts, and cleans up however it ends."""
 
 import math
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
+import secrets
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, closing, suppress
+from pathlib import Path
 
 import anyio
-import anyio.lowlevel
+import msgspec
+from attrs import frozen
 
-from .._journal.past import build_result
+from .._calls.objective import BoundObjective, Kind
+from .._journal import lock
+from .._journal.header import Header, with_source
+from .._journal.resume import Resumption, resume
+from .._model.history import History
+from .._model.limits import Limits
+from .._model.result import Result
 from .._scheduling.core import Core
+from .._scheduling.definition import Definition
 from .._scheduling.failures import FailurePolicy
-from .._values.errors import CheckpointError
-from .._values.result import Result
-from .._values.space import Point
+from .._util.errors import CheckpointError, Unblock
+from .._util.threads import Thread
 from ..events import SweepFinished, SweepStarted
+from ..executors._local import InThreads
+from ..executors._protocol import Executor, Workers
 from .cost import Spending
+from .objectives import Objective
 from .objectives.examples import ExamplesObjective
-from .objectives.function import FunctionObjective, Objective
-from .objectives.stepwise import stepwise_objective
+from .objectives.function import FunctionObjective
+from .objectives.stepwise import StepwiseObjective
+from .rate_limit import Throttle
 from .recorder import Listener, Recorder
-from .setup import Setup
-from .signals import Unblock, stopping_on_signals
-from .start import Start, opened
-from .stop import Stop
+from .stopping import Stop, stopping_on_signals
 from .trial_folders import TrialFolders
 from .workers import WorkerPool
 
+_CLOSING_GRACE = 0.5  # seconds for the generators' clean-up, when a run is interrupted
 _TIDYING_GRACE = 0.3  # seconds; what an interrupted run leaves undeleted, the next one deletes
 
 
+@frozen(kw_only=True)
+class Setup:
+    definition: Definition
+    lookahead_is_pinned: bool
+    objective: BoundObjective
+    executor: Executor
+    concurrency: int
+    limits: Limits
+    checkpoint: Path | None
+    header: Header | None  # set if there is a checkpoint
+    accept_changes: bool
+
+
 async def run(
-    setup: Setup, listeners: Sequence[Listener], yield_often: bool, keep: Callable[[Result], None]
+    setup: Setup, listeners: Sequence[Listener], is_watched: bool, keep: Callable[[Result], None]
 ) -> Result:
     """``keep`` is given the result however the run ends."""
-    stop, result = Stop(setup.limits.max_time), None
+    stop = Stop(setup.limits.max_time)
+    result = None
     async with stopping_on_signals(stop.cancel):
         try:
             with stop.scope:
-                async with opened(setup) as start:
-                    result = await _Run(setup, start, listeners, stop).run(yield_often, keep)
+                async with AsyncExitStack() as stack:
+                    opened = await _open(setup, listeners, stop, stack)
+                    result = await opened.run(is_watched, keep)
         except BaseExceptionGroup as group:
             rest = group.split(Unblock)[1]
-            stop.error = rest and unwrapped(rest)
+            stop.error = rest and single_error(rest)
     if stop.error is not None:
         raise stop.error
     if result is None:
@@ -49,7 +76,45 @@ async def run(
     return result
 
 
-def unwrapped(error: BaseException) -> BaseException:
+async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: AsyncExitStack) -> "_Run":
+    """The lock goes on ``stack``. The checkpoint is written to only once all of it has been accepted."""
+    definition = setup.definition
+    new_id = secrets.token_hex(4)
+    if setup.checkpoint is None or setup.header is None:
+        folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
+        incremental = setup.objective.is_incremental
+        history = History(definition.goal.direction, definition.space, definition.plan, incremental, folder)
+        return _Run(setup, new_id, Core(definition), history, 0, listeners, stop)
+    held = stack.enter_context(lock.acquire(setup.checkpoint))
+    header = with_source(
+        msgspec.structs.replace(setup.header, id=new_id), setup.objective.function, definition
+    )
+    with closing(Thread("checkpoint")) as thread:
+        resumption, core = await thread.compute(_replay, setup, setup.checkpoint, header)
+    past = resumption.past
+    opened = _Run(setup, past.header.id, core, past, resumption.n_rerun, listeners, stop)
+    if not core.finished or resumption.was_aborted or resumption.new_header is not None:
+        await stack.enter_async_context(opened.recorder.journaling(held, resumption))
+    return opened
+
+
+def _replay(setup: Setup, path: Path, header: Header) -> tuple[Resumption, Core]:
+    dataset = setup.objective.dataset
+    resumption = resume(
+        path,
+        setup.definition,
+        header,
+        lookahead_is_pinned=setup.lookahead_is_pinned,
+        accept_changes=setup.accept_changes,
+        on_error=None if dataset is None else dataset.on_error,
+    )
+    core = Core(resumption.definition, resumption.past.evaluations)
+    resumption.past.evaluations.clear()  # they are the core's now
+    core.replay()
+    return resumption, core
+
+
+def single_error(error: BaseException) -> BaseException:
     """Task groups wrap even a single error."""
     while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
         error = error.exceptions[0]
@@ -57,97 +122,98 @@ def unwrapped(error: BaseException) -> BaseException:
 
 
 class _Run:
-    def __init__(self, setup: Setup, start: Start, listeners: Sequence[Listener], stop: Stop) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        sweep_id: str,
+        core: Core,
+        history: History,
+        n_rerun: int,
+        listeners: Sequence[Listener],
+        stop: Stop,
+    ) -> None:
         self._setup = setup
-        self._start = start
+        self._sweep_id = sweep_id
+        self._n_rerun = n_rerun
         self._stop = stop
-        self._has_listeners = bool(listeners)
-        self._policy = FailurePolicy(setup.limits, start.core.evaluations(), start.failed_before)
-        clock = anyio.lowlevel.current_token().backend_class.current_time
-        self._recorder = Recorder(
-            start.core, self._policy, start.journal, start.ledger, start.n_lines, list(listeners), clock
-        )
+        self._policy = FailurePolicy(setup.limits, core.evaluations(), history.failed_before)
+        self.recorder = Recorder(core, history, self._policy, listeners)
         self._folders: TrialFolders | None = None
 
-    async def run(self, yield_often: bool, keep: Callable[[Result], None]) -> Result:
+    async def run(self, is_watched: bool, keep: Callable[[Result], None]) -> Result:
         setup = self._setup
-        start = self._start
-        if self._has_listeners:
+        recorder = self.recorder
+        if recorder.followers:
             so_far = self._result(running=True)
-            started = SweepStarted(
-                so_far, start.n_rerun, setup.checkpoint, setup.concurrency, so_far.incremental
+            recorder.emit(
+                SweepStarted(so_far, self._n_rerun, setup.checkpoint, setup.concurrency, so_far.incremental)
             )
-            self._recorder.emit(started)
         try:
-            if setup.task.signature.wants("trial"):
-                self._keep_state()
-            if start.core.finished:
+            # Also for a finished sweep, whose last run may have been killed before it tidied up.
+            if setup.objective.signature.wants("trial"):
+                self._folders = TrialFolders(
+                    recorder, self._policy, self._sweep_id, setup.checkpoint is not None
+                )
+            if recorder.core.finished:
                 self._judge("")
             else:
-                await self._work(yield_often)
+                async with setup.executor.open(setup.objective, setup.concurrency) as workers:
+                    await self._work(workers, is_watched)
         except BaseException as error:
-            self._stop.note(unwrapped(error))
+            self._stop.note(single_error(error))
             raise
         finally:
             result = await self._finish(keep)
         return result
 
-    def _keep_state(self) -> None:
-        """Also for a finished sweep, whose last run may have been killed before it tidied up."""
-        start = self._start
-
-        def is_settled() -> bool:
-            return not (self._recorder.provisional or self._policy.unproven.failures)
-
-        durable = self._setup.checkpoint is not None
-        self._folders = TrialFolders(
-            start.state_dir, start.sweep_id, durable, start.core, start.spare, is_settled
-        )
-        self._recorder.followers.append(self._folders.listen)
-
-    async def _work(self, yield_often: bool) -> None:
-        setup = self._setup
-        spending = Spending(setup.limits.max_cost, setup.definition.space, self._prices(), self._recorder)
-        async with self._open_objective() as objective:
-            workers = WorkerPool(
-                objective,
-                self._policy,
-                self._recorder,
-                spending,
-                self._stop,
-                limits=setup.limits,
-                concurrency=setup.concurrency,
-                per_example=setup.task.examples is not None,
-                yield_often=yield_often,
-            )
-            await workers.run()
-            if self._stop.reason is None:
-                workers.fail_provisionally()
-            elif self._stop.error is None:
-                workers.fail_provisionally(own_only=True)
-            self._judge(objective.advice)
-
-    @asynccontextmanager
-    async def _open_objective(self) -> AsyncIterator[Objective]:
+    async def _work(self, workers: Workers, is_watched: bool) -> None:
         setup = self._setup
         limits = setup.limits
-        common = self._recorder, self._folders, self._start.spare
-        if setup.task.signature.is_generator:
-            async with stepwise_objective(*common, setup.task, limits, setup.concurrency) as objective:
-                yield objective
-            return
-        async with setup.executor.open(setup.task, setup.concurrency) as workers:
-            if setup.examples is None:
-                yield FunctionObjective(*common, workers, limits.timeout)
-            else:
-                yield ExamplesObjective(self._recorder, workers, setup.examples, self._start.calls, limits)
+        kind = setup.objective.kind
+        objective = self._objective(workers)
+        # Each of these needs the loop between one call and the next.
+        needs_loop = (
+            is_watched
+            or limits.timeout
+            or limits.max_cost is not None
+            or self._folders
+            or kind is Kind.GENERATOR
+        )
+        pool = WorkerPool(
+            objective,
+            self._policy,
+            self.recorder,
+            Spending(limits.max_cost, objective.prices(), self.recorder),
+            Throttle(setup.concurrency, limits.requests_per_minute, gentle=kind is Kind.EXAMPLES),
+            self._stop,
+            concurrency=setup.concurrency,
+            threads=workers if isinstance(workers, InThreads) and not needs_loop else None,
+            is_watched=is_watched,
+        )
+        try:
+            await pool.run()
+            if self._stop.error is None:
+                pool.fail_provisionally(own_only=self._stop.reason is not None)
+            self._judge(objective.advice)
+            await objective.close(math.inf)
+        finally:
+            with anyio.CancelScope(shield=True):
+                await objective.close(anyio.current_time() + _CLOSING_GRACE)
+
+    def _objective(self, workers: Workers) -> Objective:
+        setup = self._setup
+        if setup.objective.dataset is not None:
+            return ExamplesObjective(self.recorder, workers, setup.limits, setup.objective.dataset)
+        if setup.objective.kind is Kind.GENERATOR:
+            return StepwiseObjective(self.recorder, workers, setup.limits, self._folders, setup.concurrency)
+        return FunctionObjective(self.recorder, workers, setup.limits, self._folders)
 
     def _judge(self, advice: str) -> None:
         """Abort if the workers have stopped by themselves, with no winner to trust."""
         policy = self._policy
         if self._stop.reason is not None:
             return
-        if (problem := policy.problem(self._recorder.core.definition.plan.max_budget)) is None:
+        if (problem := policy.problem(self.recorder.core.definition.plan.max_budget)) is None:
             return
         failure = policy.last_failure
         message = problem
@@ -158,7 +224,7 @@ class _Run:
         self._stop.abort(message, failure and failure.exception, own_failure=not policy.is_outage)
 
     async def _finish(self, keep: Callable[[Result], None]) -> Result:
-        recorder = self._recorder
+        recorder = self.recorder
         with suppress(CheckpointError):  # raised again when the journal is closed
             if recorder.is_overturned or (recorder.provisional and self._policy.has_faulty_suspect()):
                 kept, _ = recorder.void()  # an outage is never a result
@@ -170,39 +236,12 @@ class _Run:
         try:
             recorder.announce_all()
             if self._folders is not None:
-                tidying = self._folders.close(result)
                 with anyio.move_on_after(_TIDYING_GRACE if self._stop.was_interrupted else None, shield=True):
-                    await tidying.result(patience=math.inf)
+                    await self._folders.close(result)
         finally:
             recorder.emit(SweepFinished(result))
         return result
 
     def _result(self, running: bool) -> Result:
-        core = self._recorder.core
-        return build_result(
-            core.evaluations(),
-            core.definition.direction,
-            core.definition.space,
-            core.definition.plan,
-            reason=self._stop.reason,
-            is_settled=not self._recorder.provisional,
-            running=running,
-            ledger=self._recorder.ledger,
-            calls=self._start.calls,
-            state_dir=self._start.state_dir,
-            incremental=self._setup.task.is_incremental,
-        )
-
-    def _prices(self) -> Iterator[tuple[Point, int, float | None]]:
-        """What earlier runs paid for calls of each size."""
-        task = self._setup.task
-        core = self._recorder.core
-        if task.examples is not None:
-            for point, outcomes in self._start.calls.items():
-                yield from ((point, 1, outcome.cost) for outcome in outcomes.values())
-            return
-        for e in core.evaluations():
-            is_continued = e.trial_id != e.slot and task.signature.is_generator
-            reached = core.definition.plan.brackets[e.bracket].rounds[e.round - 1].budget
-            if e.reached is None:
-                yield e.point, e.budget - reached * is_continued, e.metrics.get("cost")
+        core = self.recorder.core
+        return self.recorder.history.result(core.evaluations(), core.finished, self._stop.reason, running)

@@ -1,7 +1,8 @@
 """The folders in which trials keep their state.
 
 Every attempt saves to a folder of its own, and only a recorded result points to it. So a killed or
-timed-out attempt can't spoil another's state. A folder is deleted only on confirmed results.
+timed-out attempt can't spoil another's state. A folder is deleted only on confirmed results, and the one
+that a failed promotion began from is kept for a mended objective.
 """
 
 import contextlib
@@ -9,60 +10,55 @@ import hashlib
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
-from .._calls.trial import Trial
+from .._calls.objective import Trial
 from .._journal.disk import sync_path
-from .._scheduling.core import Core
-from .._values.evaluation import Evaluation, Job, SavedState
-from .._values.result import Result, ranking
+from .._model.evaluation import Evaluation, Job, SavedState
+from .._model.result import Result
+from .._scheduling.failures import FailurePolicy
+from .._util.threads import Thread
 from ..events import EvaluationFinished, Event, TrialEliminated
-from ..executors._thread import Errand, Thread
+from .recorder import Recorder
 
 KEPT = 3  # the best trials that have finished their bracket
 
-_PATIENCE = 0.02
-
 
 class TrialFolders:
-    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left.
+    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left."""
 
-    ``is_settled`` tells whether every failure so far would stand on a resume.
-    """
-
-    def __init__(
-        self,
-        root: Path,
-        sweep_id: str,
-        durable: bool,
-        core: Core,
-        spare: Iterable[Evaluation],
-        is_settled: Callable[[], bool],
-    ) -> None:
-        self._root = root
+    def __init__(self, recorder: Recorder, policy: FailurePolicy, sweep_id: str, durable: bool) -> None:
+        core = recorder.core
+        assert recorder.history.state_dir is not None
+        self._root = recorder.history.state_dir
         self._prefix = f"{sweep_id}-"
         self._durable = durable
-        self._is_settled = is_settled
+        self._recorder = recorder
+        self._policy = policy
         self._definition = core.definition
-        self._rank = ranking(core.definition.direction)
+        self._rank = core.definition.goal.rank
         self._thread = Thread("state")
         self._alive = {e.trial_id: e.state for e in core.contenders() if e.state}
         self._best = sorted(filter(self._is_final_success, core.evaluations()), key=self._rank)[:KEPT]
         self._unneeded: list[SavedState] = []  # unless a resume voids the latest results
         self._last_succeeded = False
-        self.spare = [e.state for e in spare]  # of voided results, which may be taken over again
-        self._last_deletion = self._delete_all_but(self._needed())
+        # Voided results may be taken over again.
+        self.spare = [e.state for e in recorder.history.spare]
+        self._last_deletion = self._thread.submit(self._delete_all_but, self._needed())
+        recorder.followers.append(self._listen)
 
     async def prepare(self, job: Job, previous: Evaluation | None) -> Trial:
         """The trial as one attempt sees it, going on from ``previous``."""
-        reached, load_dir = 0 if previous is None else previous.budget, None
+        reached = 0 if previous is None else previous.budget
+        load_dir = None
         if previous is not None and previous.state is not None:
             load_dir = self._root / previous.state.folder
-            if await self._thread.submit(_size, load_dir).result(_PATIENCE) != previous.state.size:
-                reached, load_dir = 0, None
+            if await self._thread.compute(_size, load_dir) != previous.state.size:
+                reached = 0
+                load_dir = None
         elif not self._last_deletion.done:
-            await self._thread.submit(int).result(_PATIENCE)  # free the disk before filling it
+            await self._thread.compute(int)  # free the disk before filling it
         digest = hashlib.shake_128(b"trial %d %d" % (self._definition.seed, job.trial_id)).digest(4)
         save_dir = os.path.join(
             self._root, f"{self._prefix}{job.trial_id}-{job.budget}-{secrets.token_hex(4)}"
@@ -78,18 +74,20 @@ class TrialFolders:
             # Having loaded state and saved none, it has nothing to go on from: that counts as lost state.
             return SavedState(name, 0) if keep and trial.load_dir else None
         with contextlib.closing(Thread("state sync")) as thread:  # so that a large state holds up no other
-            size = await thread.submit(_size, self._root / name, self._durable).result(_PATIENCE)
+            size = await thread.compute(_size, self._root / name, self._durable)
         return SavedState(name, size or 0)
 
     def discard(self, trial: Trial) -> None:
         if os.path.isdir(trial.unmade_save_dir):
             self._delete(os.path.basename(trial.unmade_save_dir))
 
-    def listen(self, event: Event) -> None:
+    def _listen(self, event: Event) -> None:
         if isinstance(event, EvaluationFinished):
             evaluation = event.evaluation
             self._last_succeeded = evaluation.score is not None
-            self._give_up(self._alive.pop(evaluation.trial_id, None))
+            before = self._alive.pop(evaluation.trial_id, None)
+            if self._last_succeeded or not self._durable:
+                self._give_up(before)
             if self._is_final_success(evaluation):
                 self._best = sorted([*self._best, evaluation], key=self._rank)
                 if len(self._best) > KEPT:
@@ -102,7 +100,7 @@ class TrialFolders:
             while self._unneeded:
                 self._delete(self._unneeded.pop().folder)
 
-    def close(self, result: Result) -> Errand[None]:
+    async def close(self, result: Result) -> None:
         """Delete what cancelled attempts left behind."""
         if result.finished and self._is_settled():
             self._unneeded.clear()
@@ -110,12 +108,23 @@ class TrialFolders:
         needed = [None if result.best is None else result.best.state]
         if self._durable:
             needed += self._needed()
-        last = self._delete_all_but(needed)
-        self._thread.close()
-        return last
+        with contextlib.closing(self._thread):
+            await self._thread.compute(self._delete_all_but, needed)
+
+    def _is_settled(self) -> bool:
+        """Whether every failure so far would stand on a resume."""
+        return not (self._recorder.provisional or self._policy.unproven.failures)
 
     def _needed(self) -> list[SavedState | None]:
-        return [*self._alive.values(), *(e.state for e in self._best), *self._unneeded, *self.spare]
+        evaluations = self._recorder.core.evaluations()
+        failed = {(e.trial_id, e.round - 1) for e in evaluations if e.score is None}
+        mendable = [e for e in evaluations if (e.trial_id, e.round) in failed]
+        return [
+            *self._alive.values(),
+            *(e.state for e in self._best + mendable),
+            *self._unneeded,
+            *self.spare,
+        ]
 
     def _is_final_success(self, evaluation: Evaluation) -> bool:
         is_final = evaluation.round == self._definition.plan.brackets[evaluation.bracket].s
@@ -128,10 +137,8 @@ class TrialFolders:
     def _delete(self, folder: str) -> None:
         self._last_deletion = self._thread.submit(shutil.rmtree, self._root / folder, True)
 
-    def _delete_all_but(self, needed: Iterable[SavedState | None]) -> Errand[None]:
-        return self._thread.submit(self._sweep_up, {state.folder for state in needed if state})
-
-    def _sweep_up(self, needed: set[str]) -> None:
+    def _delete_all_but(self, states: Iterable[SavedState | None]) -> None:
+        needed = {state.folder for state in states if state}
         with contextlib.suppress(OSError):
             for name in os.listdir(self._root):
                 if name.startswith(self._prefix) and name not in needed:

@@ -1,49 +1,95 @@
-"""The scheduler's core: results in, jobs and events out.
+"""The scheduler's core: results in, jobs and decisions out.
 
-Promotions wait only for their own bracket. New trials are proposed by one cursor that walks a fixed
-order of steps (see `order`), and halts at the first step whose outcome is not in yet. So every proposal
-sees the same history, however the real results arrive.
+Promotions wait only for their own bracket. New trials are proposed by one cursor that walks the schedule's
+fixed order of steps, and halts at the first step whose outcome is not in yet. So every proposal sees the same
+history, however the real results arrive.
+
+Invariants, which ``check_invariants`` tests:
+
+- A slot is at most one of: recorded but not yet reached, unfinished, done, and unused.
+- Every ready job is unfinished, and every unfinished job is in its open bracket's present round.
+- An open bracket has a vacancy or an unfinished job, and a promoted trial that is running is a contender.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from .._values.errors import CheckpointError
-from .._values.evaluation import Evaluation, Job
-from .._values.plan import first_slots
-from .._values.space import Point
+from .._model.evaluation import Evaluation, Job
+from .._space.space import Point
+from .._util.errors import CheckpointError
 from ..events import Event
 from .bracket import OpenBracket
 from .definition import Definition
-from .order import FINISHED, imaginary_run, plan_order
 from .proposer import Proposer
+from .schedule import FINISHED, Schedule
 
 
 class Core:
     """``recorded`` results, by slot, are taken over as their turn comes, and are never handed out."""
 
     def __init__(self, definition: Definition, recorded: Mapping[int, Evaluation] | None = None) -> None:
-        plan = definition.plan
         self.definition = definition
-        self._decisions: list[Event] = []
+        self._schedule = schedule = Schedule(definition.blocks)
         self._recorded = dict(recorded or {})
-        self._done: dict[int, Evaluation] = {}
         self._unfinished: dict[int, Job] = {}
-        self._ready: list[int] = []
+        self._done: dict[int, Evaluation] = {}
+        self._unused: set[int] = set()
+        self._ready: list[int] = []  # a heap of the unfinished slots that have not been taken
         self._brackets: dict[int, OpenBracket] = {}
-        self._first_slots = first_slots(plan)
-        self._proposer = Proposer(definition)
-        self.quick_to_propose = self._proposer.quick
-        self._steps = (
-            imaginary_run(plan, self._first_slots, definition.lookahead)
-            if definition.sampler.learns
-            else plan_order(plan, self._first_slots, definition.extensions)
-        )
+        self._decisions: list[Event] = []
+        self._proposer = Proposer(definition, schedule)
+        learns = definition.sampler.learns
+        self._steps = schedule.imaginary_run(definition.lookahead) if learns else schedule.plan_order()
         self._step = next(self._steps, None)
 
     @property
     def finished(self) -> bool:
-        return len(self._done) == self._first_slots[-1]
+        return self._schedule.is_over(len(self._done) + len(self._unused))
+
+    def take(self) -> Job | OpenBracket | None:
+        """The earliest job that has its config, or else a new trial's.
+
+        If the sampler may be slow, it gives the bracket instead, for the caller to ``propose`` and ``fill``.
+        """
+        if not self._ready and (bracket := self._next_vacancy()) is not None:
+            if not self._proposer.is_quick:
+                return bracket
+            self.fill(bracket, self._proposer.propose(bracket))
+        return self.take_ready()
+
+    def take_ready(self) -> Job | None:
+        return self._unfinished[heapq.heappop(self._ready)] if self._ready else None
+
+    def propose(self, bracket: OpenBracket) -> Point:
+        """A config for a vacancy. It may run in a thread, while ``finish`` and ``take_ready`` go on."""
+        return self._proposer.propose(bracket)
+
+    def fill(self, bracket: OpenBracket, point: Point) -> None:
+        self._admit(bracket, [bracket.add(point)])
+
+    def finish(self, evaluation: Evaluation) -> list[Event]:
+        """Take a job's result, and give the decisions that follow from it."""
+        del self._unfinished[evaluation.slot]
+        bracket = self._brackets[evaluation.bracket]
+        if jobs := self._settle(bracket, evaluation):
+            self._admit(bracket, jobs)
+        decisions = self._decisions[:]
+        self._decisions.clear()
+        return decisions
+
+    def confirm(self, failure: Evaluation) -> None:
+        """Replace a failure by a later one of the same job."""
+        self._done[failure.slot] = failure
+
+    def replay(self) -> None:
+        """Take over the recorded results now, as far as they can be reached."""
+        while self._recorded and (bracket := self._next_vacancy()) is not None:
+            self.fill(bracket, self.propose(bracket))
+        self._decisions.clear()
+
+    def result(self, slot: int) -> Evaluation | None:
+        return self._done.get(slot)
 
     def evaluations(self) -> tuple[Evaluation, ...]:
         known = self._done | self._recorded if self._recorded else self._done
@@ -58,26 +104,31 @@ class Core:
     def is_unfinished(self, job: Job) -> bool:
         return self._unfinished.get(job.slot) == job
 
-    def replay(self) -> None:
-        """Take over the recorded results now, as far as they can be reached."""
-        while self._recorded and (vacancy := self.vacancy()) is not None:
-            self.fill(vacancy, self.propose(vacancy))
-        self._decisions.clear()
+    def check_invariants(self) -> None:
+        groups = [set(self._recorded), set(self._unfinished), set(self._done), self._unused]
+        assert sum(map(len, groups)) == len(set().union(*groups))
+        assert len(set(self._ready) & self._unfinished.keys()) == len(self._ready)
+        running = Counter(job.bracket for job in self._unfinished.values())
+        for job in self._unfinished.values():
+            bracket = self._brackets[job.bracket]
+            assert job.round == bracket.round and bracket.slots.start <= job.slot < bracket.next_slot
+            assert job.previous is bracket.contenders.get(job.trial_id)
+        for number, bracket in self._brackets.items():
+            assert bracket.n_running == running[number]
+            assert bracket.n_running or bracket.next_slot in bracket.slots
 
-    def take(self) -> Job | None:
-        """The earliest job in the plan that has its config."""
-        return self._unfinished[heapq.heappop(self._ready)] if self._ready else None
-
-    def vacancy(self) -> OpenBracket | None:
+    def _next_vacancy(self) -> OpenBracket | None:
         """The bracket that is next to get a new trial, if the cursor has all that it waits for."""
         while self._step is not None:
             slot, number, round_ = self._step
-            if number == FINISHED:
+            if slot in self._unused:
+                pass
+            elif number == FINISHED:
                 if slot not in self._done:
                     return None
                 self._proposer.finished(self._done[slot])
             elif (occupant := self._unfinished.get(slot) or self._done.get(slot)) is not None:
-                self._proposer.launched(slot, occupant.point, occupant.budget, occupant.trial_id == slot)
+                self._proposer.launched(occupant)
             else:
                 bracket = self._brackets.get(number) or self._open(number)
                 if bracket.round < round_:
@@ -89,34 +140,11 @@ class Core:
             self._step = next(self._steps, None)
         return None
 
-    def propose(self, bracket: OpenBracket) -> Point:
-        """A config for a vacancy. It may run in a thread, while ``finish`` and ``take`` go on."""
-        slot = bracket.first_slot + bracket.filled
-        return self._proposer.propose(slot, bracket.number, bracket.round, bracket.filled)
-
-    def fill(self, bracket: OpenBracket, point: Point) -> None:
-        self._admit(bracket, [bracket.add(point)])
-
-    def result(self, slot: int) -> Evaluation | None:
-        return self._done.get(slot)
-
-    def confirm(self, failure: Evaluation) -> None:
-        """Replace a failure by a later one of the same job."""
-        self._done[failure.slot] = failure
-
-    def finish(self, evaluation: Evaluation) -> list[Event]:
-        """Take a job's result, and give the decisions that follow from it."""
-        del self._unfinished[evaluation.slot]
-        bracket = self._brackets[evaluation.bracket]
-        if jobs := self._settle(bracket, evaluation):
-            self._admit(bracket, jobs)
-        decisions = self._decisions[:]
-        self._decisions.clear()
-        return decisions
-
     def _open(self, number: int) -> OpenBracket:
+        rule = self.definition.rule(number, self._schedule.brackets[number])
+        space = self.definition.space
         self._brackets[number] = OpenBracket(
-            self.definition, number, self._first_slots[number], self._decisions
+            number, self._schedule, rule, space, self._decisions, self._unused
         )
         return self._brackets[number]
 
@@ -139,15 +167,15 @@ class Core:
         jobs = bracket.finish(evaluation)
         if bracket.round != evaluation.round:
             jobs += self._early_refills(bracket)
-        elif bracket.finished:
+        elif not bracket.slots:
             del self._brackets[bracket.number]
         return jobs
 
     def _early_refills(self, bracket: OpenBracket) -> Iterator[Job]:
         """Refills that can't repeat another trial need not wait for the cursor."""
-        for slot in bracket.vacancies if self._proposer.scatters else ():
+        for slot in range(bracket.next_slot, bracket.slots.stop) if self._proposer.never_repeats else ():
             recorded = self._recorded.get(slot)
             point = recorded.point if recorded else self._proposer.refill(slot)
-            if not self._proposer.is_scattered(point):
+            if not self._proposer.is_unique(point):
                 return
             yield bracket.add(point)

@@ -28,10 +28,12 @@ from typing import NamedTuple
 from attrs import define
 
 from .._calls.faults import Fault, Remedy
+from .._calls.objective import Call, Trial
 from .._calls.reply import Ending, Reply
-from .._values.evaluation import Evaluation, Job, SavedState
-from .._values.limits import Limits
-from .._values.tracebacks import error_kind
+from .._model.evaluation import Evaluation, Job, SavedState
+from .._model.limits import Limits
+from .._space.space import Point
+from .._util.tracebacks import error_kind
 
 ATTEMPTS = 3
 
@@ -40,6 +42,7 @@ _LONGEST_BACKOFF = 30.0
 _UNLUCKY = 20  # refusals of one call, while others get through, that a rate limit can no longer explain
 _MOST_DECLINES = 20  # after that any worker will do, so that a sweep can't wait for ever
 _PATIENCE = 4  # an outage is waited out for this many times as long as the run has lasted
+_LAST_WAIT = 5.0  # seconds at most, before an attempt that can have no witness
 
 
 @define(eq=False)
@@ -68,9 +71,9 @@ class PendingCall:
     error_kind: tuple[str, str] | None = None
     has_stuck: bool = False  # it has failed in the same way before and after a witness
 
-    @property
-    def is_decisive(self) -> bool:
-        return self.is_witnessed and self.failures >= ATTEMPTS - 1 and self.declines < _MOST_DECLINES
+    def request(self, trial: Trial | None = None) -> Call:
+        is_decisive = self.is_witnessed and self.failures >= ATTEMPTS - 1 and self.declines < _MOST_DECLINES
+        return Call(self.job.point, self.job.budget if self.example < 0 else self.example, trial, is_decisive)
 
 
 class Verdict(enum.Enum):
@@ -103,7 +106,8 @@ class FailurePolicy:
         self._stuck_since: float | None = None  # the first fault since a call last got through
         self._in_a_row: set[int] = set()  # slots
         self._probes = 0  # since the last success
-        self._carried: dict[Hashable, int] = {}  # the failures of suspects whose jobs were voided
+        self._carried: dict[Hashable, PendingCall] = {}  # suspects whose jobs were voided
+        self._refused: set[Point] = set()  # a fault has outlasted `retry_for`, with no success since
         self._confirmed: set[tuple[Hashable, int]] = set()  # kinds of error, with their examples
         self.suspects: deque[PendingCall] = deque()  # in the order in which they failed
         self.unproven = Unproven(evaluations)
@@ -121,6 +125,8 @@ class FailurePolicy:
         self._last_succeeded = True
         self._stuck_since = None
         self._probes = 0
+        if self._refused:
+            self._refused.discard(call.job.point)
         if self._in_a_row and not call.is_control:
             self._in_a_row.clear()
             self._check_limit()
@@ -137,7 +143,7 @@ class FailurePolicy:
         self.last_failure = call.failure = reply
         if fault is not None and fault.remedy is Remedy.ABORT:
             return Judgement(Verdict.ABORT, problem=f"the sweep stopped at trial {call.job.trial_id}")
-        if fault is not None and fault.remedy is Remedy.RETRY:
+        if fault is not None and fault.remedy is Remedy.RETRY and call.job.point not in self._refused:
             if (retry := self._backoff(call, fault, now, lasted)) is not None:
                 return retry
             if fault.status == 401:  # the objective asked for the retries, but a key is no config's fault
@@ -170,7 +176,7 @@ class FailurePolicy:
 
     def voided(self, kept: Iterable[Evaluation], unfinished: Iterable[PendingCall]) -> None:
         """Forget the jobs under way. Those that come again keep the count of their failures."""
-        self._carried.update((call.key, call.failures) for call in (*self.suspects, *unfinished))
+        self._carried.update((call.key, call) for call in (*self.suspects, *unfinished))
         self.suspects.clear()
         self.unproven = Unproven(kept)
         self._check_limit()
@@ -200,7 +206,7 @@ class FailurePolicy:
         self.suspects.remove(call)
         # With no better evidence to be had, failing in two runs is enough.
         call.is_witnessed = has_control and call.job.slot in self._failed_before
-        return call, delay
+        return call, max(delay, min(elapsed, _LAST_WAIT))
 
     @property
     def is_outage(self) -> bool:
@@ -215,7 +221,7 @@ class FailurePolicy:
         if self.suspects and (fault := self.last_failure and self.last_failure.fault):
             if fault.remedy is Remedy.RETRY:
                 return f"retries were used up (retry_for is {self._retry_for:g} s), and no call gets through"
-            return "the service refuses every call"
+            return "the service refused the last calls, and no other call gets through"
         if len(self._in_a_row) >= self._limit:
             return f"{len(self._in_a_row)} evaluations in a row failed"
         if self.is_over_limit:
@@ -229,8 +235,9 @@ class FailurePolicy:
     def _count(self, call: PendingCall, reply: Reply, counts: bool, last_succeeded: bool) -> Judgement:
         if call.is_control:
             return Judgement(Verdict.RESULT)
-        if call.key in self._carried:
-            call.failures += self._carried.pop(call.key)
+        if (voided := self._carried.pop(call.key, None)) is not None:
+            call.failures += voided.failures
+            call.error_kind = voided.error_kind
             call.is_witnessed = last_succeeded
         if not call.failures and call.job.slot not in self._failed_before:
             self._in_a_row.add(call.job.slot)
@@ -244,6 +251,8 @@ class FailurePolicy:
         call.error_kind = kind
         if call.has_stuck and call.failures >= ATTEMPTS:
             self._confirmed.add((kind, call.example))
+            if call.example >= 0 and reply.fault is not None:
+                self._refused.add(call.job.point)  # so its other examples don't each wait as long
             return Judgement(Verdict.RESULT)
         return Judgement(Verdict.AGAIN if call.failures == 1 and last_succeeded else Verdict.SUSPECT)
 
@@ -322,7 +331,8 @@ class Unproven:
 
     def description(self) -> str:
         if all(evaluation.budget > self.highest for evaluation in self.failures):
-            return f"all {len(self.failures)} evaluations above budget {self.highest} failed"
+            above = f" above budget {self.highest}" if self.highest else ""
+            return f"all {len(self.failures)} evaluations{above} failed"
         above = f" above budget {self._highest_promoted}" if self._highest_promoted else ""
         return f"every promotion{above} failed"
 

@@ -1,20 +1,18 @@
 """Asks the sampler, with only what it may see, until it gives a config that has not been tried."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from typing import Any
 
 from attrs import evolve
 
-from .._values.errors import SpaceError
-from .._values.evaluation import Evaluation
-from .._values.nodes import Numeric
-from .._values.plan import Plan
-from .._values.space import Point
+from .._model.evaluation import Evaluation, Job
+from .._space.space import Numeric, Point
+from .._util.errors import SpaceError
 from ..samplers._protocol import BuiltIn, Pending, Request
 from ..samplers._space_filling import Random
+from .bracket import OpenBracket
 from .definition import Definition
+from .schedule import Schedule
 
 _SAMPLER_ATTEMPTS = 4
 _RANDOM_ATTEMPTS = 32
@@ -23,77 +21,83 @@ _RANDOM_ATTEMPTS = 32
 class Proposer:
     """Hears of launches and finishes in proposal order, so its state is the visible history."""
 
-    def __init__(self, definition: Definition) -> None:
-        sampler, space, plan = definition.sampler, definition.space, definition.plan
-        self._definition, self._space, self._learns = definition, space, sampler.learns
+    def __init__(self, definition: Definition, schedule: Schedule) -> None:
+        sampler = definition.sampler
+        space = definition.space
+        self._definition = definition
+        self._schedule = schedule
+        self._space = space
+        self._learns = sampler.learns
         self._built_in = isinstance(sampler, BuiltIn) and type(sampler).__module__.startswith("halve.")
         traits: Any = sampler if self._built_in else None  # a user's subclass is promised nothing
-        self.quick: bool = getattr(traits, "quick", False)
-        self.scatters: bool = getattr(traits, "scatters", False)
+        self.is_quick: bool = getattr(traits, "quick", False)
+        self.never_repeats: bool = getattr(traits, "never_repeats", False)
         self._floats = [
             i for i, node in enumerate(space.nodes) if isinstance(node, Numeric) and not node.integer
         ]
         self._history: list[Evaluation] = []
         self._pending: dict[int, Pending] = {}
         # Once a finite space is used up, a sampler that doesn't learn goes round it again in a new lap.
-        self._lap: dict[Point, None] = {}
+        self._tried: dict[Point, None] = {}
         self._scanned = 0
         self._request = Request(
             space=space,
             seed=definition.seed,
-            maximize=definition.direction == "maximize",
+            goal=definition.goal,
             history=self._history,
             warm_start=definition.warm_start,
-            tried=self._lap.keys(),
+            tried=self._tried.keys(),
             cache={},
         )
-        skipped = len(definition.initial)
-        self._first_index = list(accumulate((b.n_configs for b in plan.brackets), initial=-skipped))
-        self._outlooks = [
-            (
-                range(max(0, self._first_index[start]), self._first_index[stop]),
-                Plan(plan.brackets[:stop]).budgets,
-            )
-            for start, stop in pairwise([0, *definition.extensions])
-        ]
+        self._bracket: OpenBracket | None = None  # that the request describes
+        self._first_index = 0
 
-    def launched(self, slot: int, point: Point, budget: int, is_new: bool) -> None:
+    def launched(self, job: Job | Evaluation) -> None:
+        point = job.point
         if self._learns:
-            self._pending[slot] = Pending(point, budget)
-        if is_new and not self.is_scattered(point):
-            self._lap[point] = None
-            if not self._learns and len(self._lap) >= self._space.size:
-                self._lap, self._scanned = {}, 0
+            self._pending[job.slot] = Pending(point, job.budget)
+        if job.trial_id == job.slot and not self.is_unique(point):
+            self._tried[point] = None
+            if not self._learns and len(self._tried) >= self._space.size:
+                self._tried = {}
+                self._scanned = 0
 
     def finished(self, evaluation: Evaluation) -> None:
         del self._pending[evaluation.slot]
         self._history.append(evaluation)
 
-    def is_scattered(self, point: Point) -> bool:
+    def is_unique(self, point: Point) -> bool:
         """Whether the point holds a float drawn at random, and so can't be a repeat."""
-        if self.scatters:
+        if self.never_repeats:
             for position in self._floats:
                 if point[position] is not None:
                     return True
         return False
 
     def refill(self, slot: int) -> Point:
-        """What a sampler that scatters proposes first for a refill. It leaves the shared request alone."""
+        """The first proposal for a refill, if it ``never_repeats``. It leaves the shared request alone."""
         return Random().propose(evolve(self._request, trial_id=slot, attempt=0))
 
-    def propose(self, slot: int, bracket: int, round_: int, offset: int) -> Point:
-        """The config for the slot at ``offset`` in its round."""
-        definition, request = self._definition, self._request
-        index = self._first_index[bracket] + offset
-        if index < 0 and not round_:
-            return definition.initial[index]
-        request.trial_id, request.index, request.attempt = slot, None if round_ else index, 0
-        request.budget = definition.plan.brackets[bracket].rounds[round_].budget
-        request.horizon, request.budgets = self._outlooks[bisect_right(definition.extensions, bracket)]
+    def propose(self, bracket: OpenBracket) -> Point:
+        """The config for the bracket's first vacancy."""
+        request = self._request
+        initial = self._definition.initial
+        if bracket is not self._bracket:
+            self._bracket = bracket
+            self._first_index = self._schedule.first_trial(bracket.number) - len(initial)
+            trials, request.budgets = self._schedule.horizon(bracket.number)
+            request.horizon = range(max(0, trials.start - len(initial)), trials.stop - len(initial))
+        index = self._first_index + bracket.next_slot - bracket.slots.start
+        if index < 0 and not bracket.round:
+            return initial[index]
+        request.trial_id = bracket.next_slot
+        request.index = None if bracket.round else index
+        request.attempt = 0
+        request.budget = bracket.budget
         if self._learns:
             request.pending = tuple(self._pending.values())
         point = self._ask()
-        while self._lap and point in self._lap and len(self._lap) < self._space.size:
+        while self._tried and point in self._tried and len(self._tried) < self._space.size:
             request.attempt += 1
             if request.attempt < _SAMPLER_ATTEMPTS:
                 point = self._ask()
@@ -104,7 +108,8 @@ class Proposer:
         return point
 
     def _ask(self) -> Point:
-        sampler, request = self._definition.sampler, self._request
+        sampler = self._definition.sampler
+        request = self._request
         if self._built_in:
             return sampler.propose(request)  # type: ignore[return-value]
         proposal = sampler.propose(evolve(request, history=_Prefix(self._history)))
@@ -117,7 +122,7 @@ class Proposer:
             ) from None
 
     def _first_untried(self) -> Point:
-        while (point := self._space.point_at(self._scanned)) in self._lap:
+        while (point := self._space.point_at(self._scanned)) in self._tried:
             self._scanned += 1
         return point
 
@@ -126,7 +131,8 @@ class _Prefix(Sequence[Evaluation]):
     """A growing list, read-only and as long as it is now."""
 
     def __init__(self, items: list[Evaluation]) -> None:
-        self._items, self._indices = items, range(len(items))
+        self._items = items
+        self._indices = range(len(items))
 
     def __len__(self) -> int:
         return len(self._indices)

@@ -1,18 +1,18 @@
 """Ask and tell, for people who run the jobs themselves."""
 
-import math
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._values.checks import brief
-from .._values.errors import DefinitionError
-from .._values.evaluation import Evaluation, Job
-from .._values.outcome import Outcome, read_returned
-from .._values.plan import Plan
-from .._values.result import Direction, Result
+from .._model.evaluation import Evaluation, Job, Outcome, read_returned
+from .._model.goal import Direction
+from .._model.history import History
+from .._model.plan import Plan
+from .._model.result import Result
+from .._util.errors import DefinitionError, brief
 from ..iteration import BaseIteration, SuccessiveHalving
 from ..samplers._protocol import Sampler
+from .bracket import OpenBracket
 from .core import Core
 from .definition import define
 
@@ -50,6 +50,7 @@ class Scheduler:
             iteration=iteration,
         )
         self._core = Core(definition)
+        self._history = History(direction, definition.space, plan, incremental=False, state_dir=None)
 
     @property
     def finished(self) -> bool:
@@ -58,8 +59,8 @@ class Scheduler:
     def ask(self) -> Job | None:
         """The next job; None if the sweep is finished, or if it waits for a ``tell``."""
         core = self._core
-        while (job := core.take()) is None and (vacancy := core.vacancy()) is not None:
-            core.fill(vacancy, core.propose(vacancy))
+        while isinstance(job := core.take(), OpenBracket):
+            core.fill(job, core.propose(job))
         return job
 
     def tell(self, job: Job, score: Any) -> Evaluation:
@@ -74,16 +75,9 @@ class Scheduler:
             job.slot, job.trial_id, job.bracket, job.round, job.budget, job.point, job.space, *outcome
         )
         self._core.finish(evaluation)
+        self._history.pay(job.slot, outcome.cost or 0.0)
         return evaluation
 
     def result(self) -> Result:
         """What has been told so far."""
-        definition, evaluations = self._core.definition, self._core.evaluations()
-        return Result(
-            evaluations=evaluations,
-            direction=definition.direction,
-            space=definition.space,
-            plan=definition.plan,
-            finished=self.finished,
-            cost=math.fsum(evaluation.metrics.get("cost", 0.0) for evaluation in evaluations),
-        )
+        return self._history.result(self._core.evaluations(), self.finished, reason=None, running=False)

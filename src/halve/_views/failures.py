@@ -4,9 +4,9 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from .._values.evaluation import Evaluation
-from .._values.result import Result
-from .._values.tracebacks import cause, origin
+from .._model.evaluation import Evaluation
+from .._model.result import Result
+from .._util.tracebacks import cause, origin
 
 _PARTICULARS = re.compile(r"0x[0-9a-f]+|[0-9a-f-]{16,}|-?\d+(?:\.\d+)?(?:e[+-]?\d+)?")
 _MOST_MESSAGES = 5

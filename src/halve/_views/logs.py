@@ -5,9 +5,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._values.evaluation import Evaluation, Job
-from .._values.secret_options import concealed
-from .._values.space import Space
+from .._model.evaluation import Evaluation, Job
+from .._space.secret_options import concealed
+from .._space.space import Space
 from ..events import (
     BracketFinished,
     EvaluationFinished,

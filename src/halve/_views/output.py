@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 from .._journal.reader import locate
-from .._values.errors import HalveError
+from .._util.errors import HalveError
 
 
 @contextmanager

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
-from .._values.errors import SweepAborted
-from .._values.evaluation import Evaluation, Job
-from .._values.result import Result, StopReason
+from .._model.evaluation import Evaluation, Job
+from .._model.result import Result, StopReason
+from .._util.errors import SweepAborted
 from ..events import (
     EvaluationFinished,
     EvaluationStarted,
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
 _TICK = 0.2
 _inside_sweep = ContextVar("inside_sweep", default=False)
 
+_FIRST_GAP = 2.0
+_LONGEST_GAP = 300.0
+
 
 class Display(Protocol):
     def say(self, text: str) -> None:
@@ -46,7 +49,8 @@ class Display(Protocol):
 @contextlib.contextmanager
 def showing_progress(setting: bool | None) -> Iterator[Callable[[Event], None] | None]:
     """A listener, or None if nothing is to be shown. None shows progress in a terminal or a notebook."""
-    display, outer = _display(setting), _inside_sweep.get()
+    display = _display(setting)
+    outer = _inside_sweep.get()
     progress = None if display is None else Progress(display)
     _inside_sweep.set(True)
     try:
@@ -66,14 +70,13 @@ def _display(setting: bool | None) -> Display | None:
         return None
     shell = "IPython" in sys.modules and sys.modules["IPython"].get_ipython()
     if hasattr(shell, "kernel"):
-        from .notebook import Notebook
+        from .displays import Notebook
 
         return Notebook()
     if _is_terminal() and not _is_worker():
-        from .terminal import Terminal
+        from .displays import Terminal
 
         return Terminal()
-    from .plain import Plain
 
     return Plain() if setting or _is_tty() else None
 
@@ -132,13 +135,18 @@ class Progress:
     def _begin(self, event: SweepStarted) -> None:
         assert event.result.plan is not None  # only imported results have none
         self._tally = tally = Tally(event.result, event.result.plan, event.incremental)
-        self.checkpoint, self._concurrency = event.checkpoint, event.concurrency
+        self.checkpoint = event.checkpoint
+        self._concurrency = event.concurrency
         self._started = self._last_result = time.monotonic()
-        self._busy_before, self._done_seen, self._left = tally.busy, tally.done, tally.work_left()
+        self._busy_before = tally.busy
+        self._done_seen = tally.done
+        self._left = tally.work_left()
         if self._left is not None:
             self._left /= event.concurrency
         with _ignoring_lost_output():
-            self._display.say(wording.opening(event, tally))  # here, to come before the objective's prints
+            self._display.say(
+                wording.opening_line(event, tally)
+            )  # here, to come before the objective's prints
         self._thread.start()
 
     def _end(self, result: Result) -> None:
@@ -173,11 +181,14 @@ class Progress:
 
     def _time_left(self) -> float | None:
         """From the work left and this run's pace after each result, and counted down in between."""
-        tally, now = self._tally, time.monotonic()
+        tally = self._tally
+        now = time.monotonic()
         if tally.done != self._done_seen:
-            self._done_seen, self._last_result = tally.done, now
+            self._done_seen = tally.done
+            self._last_result = now
             # Work in flight is not in `busy` yet. On average it is half done.
-            busy, work = tally.busy - self._busy_before, tally.work_left() or 0.0
+            busy = tally.busy - self._busy_before
+            work = tally.work_left() or 0.0
             in_flight = min(tally.running * tally.busy / tally.done / 2, work)
             pace = min((busy + in_flight) / (now - self._started), self._concurrency)
             self._left = (work - in_flight) / pace if pace > 0 else None
@@ -187,3 +198,27 @@ class Progress:
 def _ignoring_lost_output() -> contextlib.suppress:
     """A closed pipe or a lost terminal is no reason to stop a sweep."""
     return contextlib.suppress(OSError, ValueError)
+
+
+class Plain:
+    def __init__(self) -> None:
+        self._due = _FIRST_GAP
+
+    def say(self, text: str) -> None:
+        if sys.stderr is not None:
+            sys.stderr.write(text + "\n")
+            sys.stderr.flush()
+
+    def show(self, tally: Tally, elapsed: float, left: float | None) -> None:
+        if elapsed < self._due:
+            return
+        self._due = elapsed + min(elapsed + _FIRST_GAP, _LONGEST_GAP)
+        parts = wording.counts(tally) + wording.spend(tally)
+        if tally.best is not None:
+            parts.append(f"best {wording.best(tally.best)}")
+        self.say(
+            f"[{tally.spent / tally.total_budget:4.0%}] {wording.times(elapsed, left)}: {', '.join(parts)}"
+        )
+
+    def close(self) -> None:
+        pass

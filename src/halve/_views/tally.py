@@ -4,9 +4,10 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from .._values.evaluation import Evaluation, Job
-from .._values.plan import Plan
-from .._values.result import Result, ranking
+from .._model.evaluation import Evaluation, Job
+from .._model.goal import Goal
+from .._model.plan import Plan
+from .._model.result import Result
 
 # A call that has been told to wait counts as retrying for a moment longer, so that the count doesn't flicker.
 _RETRY_LINGERS = 1.0
@@ -18,22 +19,24 @@ class Tally:
     """``incremental`` says that a promoted trial pays only for the added budget."""
 
     def __init__(self, result: Result, plan: Plan, incremental: bool) -> None:
-        self.plan, self.total_budget = plan, 0
+        self.plan = plan
+        self.total_budget = 0
         self.done = self.failed = self.spent = 0
         self._running: set[int] = set()  # slots; a job that was voided starts again
         self.cost = result.cost
         self.best: Evaluation | None = None
         self.brackets: dict[int, list[int]] = {}  # those under way, with the evaluations done in each round
-        self._brackets, self._incremental, self._rank = plan.brackets, incremental, ranking(result.direction)
+        self._brackets = plan.brackets
+        self._incremental = incremental
+        self._rank = Goal(result.direction).rank
         self._retrying: dict[int, float] = {}
         self._planned = Counter[int]()  # evaluations by price, which is the budget that each one spends
-        self._counts, self._seconds = defaultdict[int, int](int), defaultdict[int, float](float)
+        self._counts = defaultdict[int, int](int)
+        self._seconds = defaultdict[int, float](float)
         for bracket, repeats in Counter(plan.brackets).items():
             self.total_budget += repeats * bracket.total_budget(incremental)
-            reached = 0
-            for n, budget in bracket.rounds:
-                self._planned[budget - reached] += repeats * n
-                reached = budget * incremental
+            for round_, (n, _) in enumerate(bracket.rounds):
+                self._planned[bracket.price(round_, incremental)] += repeats * n
         for evaluation in result.evaluations:
             self.add(evaluation)
 
@@ -61,7 +64,7 @@ class Tally:
 
     def add(self, e: Evaluation) -> None:
         rounds = self._brackets[e.bracket].rounds
-        price = e.budget - rounds[e.round - 1].budget if self._incremental and e.round else e.budget
+        price = self._brackets[e.bracket].price(e.round, self._incremental)
         self.done += 1
         self._running.discard(e.slot)
         self.spent += price
@@ -101,7 +104,8 @@ class Tally:
 
 def active_seconds(evaluations: Iterable[Evaluation]) -> float:
     """From the first start to the last end, with long pauses left out."""
-    total, reached = 0.0, float("-inf")
+    total = 0.0
+    reached = float("-inf")
     for started, finished in sorted((e.started, e.finished) for e in evaluations):
         if finished > reached:
             total += finished - (started if started - reached > LONG_PAUSE else reached)

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from .._values.evaluation import Evaluation, Job
-from .._values.result import Result, StopReason, budget_text, config_text, score_text, size_text
-from .._values.secrets import REDACTED, is_credential
-from .._values.text import clip, counted, number, printable, printable_lines, span, value_text
+from .._model.evaluation import Evaluation, Job
+from .._model.result import Result, StopReason, budget_text, config_text, score_text, size_text
+from .._util.redaction import REDACTED, is_credential
+from .._util.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
 from .launcher import LAUNCHER
 from .tally import Tally
@@ -19,7 +19,7 @@ _WHY = {
 }
 
 
-def opening(event: SweepStarted, tally: Tally) -> str:
+def opening_line(event: SweepStarted, tally: Tally) -> str:
     planned = counted(tally.plan.n_evaluations, "evaluation")
     if event.checkpoint is None or not (event.resumed or event.voided):
         brackets = counted(len(tally.plan.brackets), "bracket")

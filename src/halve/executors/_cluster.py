@@ -7,25 +7,26 @@ from concurrent.futures import CancelledError
 from contextlib import suppress
 from typing import Any
 
-from .._calls.task import Task
-from .._values.errors import DefinitionError
-from ._borrowed import SMALL, Borrowed, outcome_of
-from ._guest import DECLINED, Report, forget, serve
+from .._calls.objective import BoundObjective
+from .._util.errors import DefinitionError
+from ._external import SMALL, ExternalWorkers, outcome_of
+from ._external_worker import DECLINED, WorkResponse, forget, serve
 
 _LARGE_STATE = 1 << 20  # bytes; more than this does not belong in a task graph
 _MOST_RESUBMISSIONS = 10
 _SCATTER_PATIENCE = 1  # seconds for which Dask looks for a worker to take data
 
 
-class OnCluster(Borrowed):
+class OnCluster(ExternalWorkers):
     def __init__(
-        self, client: Any, resources: Mapping[str, float] | None, task: Task, concurrency: int
+        self, client: Any, resources: Mapping[str, float] | None, objective: BoundObjective, concurrency: int
     ) -> None:
-        super().__init__(task, concurrency, shares_disk=False)
+        super().__init__(objective, concurrency, shares_disk=False)
         _check_usable(client)
-        self._client, self._loop = client, client.loop.asyncio_loop
+        self._client = client
+        self._loop = client.loop.asyncio_loop
         self._resources = resources and dict(resources)
-        self._small_parcel = self.parcel if len(self.parcel) <= SMALL else None
+        self._small_payload = self.payload if len(self.payload) <= SMALL else None
         self._scattered: Any = None
         self._finished: list[Any] = []
         self._scattering = asyncio.Lock()
@@ -35,61 +36,61 @@ class OnCluster(Borrowed):
         with suppress(RuntimeError):  # the client has been closed
             self._loop.call_soon_threadsafe(self._tidy)
 
-    async def send(self, order: bytes, state: bytes | None, avoided: frozenset[str]) -> Report:
+    async def send(self, request: bytes, state: bytes | None, avoided: frozenset[str]) -> WorkResponse:
         self._require_connection()
-        conversation = self._converse(order, state, avoided)
+        conversation = self._converse(request, state, avoided)
         return await outcome_of(asyncio.run_coroutine_threadsafe(conversation, self._loop))
 
-    async def _converse(self, order: bytes, state: bytes | None, avoided: frozenset[str]) -> Report:
+    async def _converse(self, request: bytes, state: bytes | None, avoided: frozenset[str]) -> WorkResponse:
         """A restart, or the loss of the worker that held scattered data, cancels a task: submit it again."""
         for _ in range(_MOST_RESUBMISSIONS):
             self._require_connection()
             present = await self._client.nthreads() if avoided else {}
             others = [address for address in present if address not in avoided]
             if present and not others:
-                return Report(DECLINED)
-            parcel = None
+                return WorkResponse(DECLINED)
+            payload = None
             try:
                 shipped = state if state is None or len(state) < _LARGE_STATE else await self._scatter(state)
-                report = await self._submit(order, self._small_parcel, shipped, others)
-                if report.reply is None:
-                    parcel = await self._scattered_parcel()
-                    report = await self._submit(order, parcel, shipped, [report.worker])
-                return report
+                response = await self._submit(request, self._small_payload, shipped, others)
+                if response.reply is None:
+                    payload = await self._scattered_payload()
+                    response = await self._submit(request, payload, shipped, [response.worker])
+                return response
             except CancelledError as error:
                 reason = str(error)
-                if parcel is self._scattered:
+                if payload is self._scattered:
                     self._scattered = None
         raise RuntimeError(f"Dask cancelled the task {_MOST_RESUBMISSIONS} times: {reason}")
 
-    async def _submit(self, order: bytes, parcel: Any, state: Any, preferred: list[Any]) -> Report:
-        # Only a worker's first task depends on the parcel. Otherwise Dask would crowd its few holders.
+    async def _submit(self, request: bytes, payload: Any, state: Any, preferred: list[Any]) -> WorkResponse:
+        # Only a worker's first task depends on the payload. Otherwise Dask would crowd its few holders.
         placing = {"workers": preferred, "allow_other_workers": True} if preferred else {}
         key = f"halve-{secrets.token_hex(16)}"
         future = self._client.submit(
-            serve, order, parcel, state, key=key, resources=self._resources, **placing
+            serve, request, payload, state, key=key, resources=self._resources, **placing
         )
         self._release_finished()
         try:
-            report: Report = await future
+            response: WorkResponse = await future
         except BaseException:
             future.release()
             raise
         # The client sends a batch every 10 ms. A release on its own would make the next task wait for one.
         self._finished.append(future)
-        if not isinstance(state, bytes | None) or len(report.saved or b"") >= _LARGE_STATE:
+        if not isinstance(state, bytes | None) or len(response.saved or b"") >= _LARGE_STATE:
             self._release_finished()
-        return report
+        return response
 
     def _release_finished(self) -> None:
         while self._finished:
             self._finished.pop().release()
 
-    async def _scattered_parcel(self) -> Any:
+    async def _scattered_payload(self) -> Any:
         """It is uploaded once, and workers fetch it from each other."""
         async with self._scattering:
             if self._scattered is None or self._scattered.status != "finished":
-                self._scattered = await self._scatter(self.parcel)
+                self._scattered = await self._scatter(self.payload)
             return self._scattered
 
     async def _scatter(self, data: bytes) -> Any:

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from attrs import field, frozen
 
-from .._calls.task import Task
-from .._values.checks import brief
-from .._values.errors import DefinitionError
-from ._base import Executor, Workers
+from .._calls.objective import BoundObjective
+from .._util.errors import DefinitionError, brief
+from ._protocol import Executor, Workers
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -45,12 +44,12 @@ class Dask(Executor):
                 f"resources must be amounts by name, as in {{'GPU': 1}}, not {brief(resources)}"
             )
 
-    def check(self, task: Task, concurrency: int) -> None:
-        from ._parcel import check_packable
+    def check(self, objective: BoundObjective, concurrency: int) -> None:
+        from ._payload import check_packable
 
-        check_packable(task)
+        check_packable(objective)
 
-    def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
+    def open(self, objective: BoundObjective, concurrency: int) -> AbstractAsyncContextManager[Workers]:
         from ._cluster import OnCluster
 
-        return OnCluster(self.client, self.resources, task, concurrency)
+        return OnCluster(self.client, self.resources, objective, concurrency)

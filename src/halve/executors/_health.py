@@ -11,10 +11,10 @@ import threading
 
 from attrs import Factory, define
 
+from .._calls.objective import Call
 from .._calls.reply import Reply
-from .._calls.task import Call
-from .._values.space import Point
-from ._base import may_have_harmed_worker
+from .._space.space import Point
+from ._protocol import may_have_harmed_worker
 
 _LONG_STREAK = 3  # more than the ordinary attempts of one call
 
@@ -50,7 +50,7 @@ class _Streak:
     shunned_until: int = 0  # in the run's successes
 
 
-class Standings:
+class HealthRecords:
     """What a run knows of its workers, by name."""
 
     def __init__(self, concurrency: int) -> None:

@@ -7,11 +7,10 @@ from typing import Any
 
 from attrs import field, frozen
 
-from .._calls.task import Task
-from .._values.checks import brief, whole_number
-from .._values.errors import DefinitionError
-from ._base import Executor, Workers
+from .._calls.objective import BoundObjective
+from .._util.errors import DefinitionError, brief, whole_number
 from ._environment import devices, environments
+from ._protocol import Executor, Workers
 
 
 def _gpus(given: Iterable[int | str] | None) -> tuple[int | str, ...] | None:
@@ -46,8 +45,8 @@ class Processes(Executor):
 
     gpus: tuple[int | str, ...] | None = field(default=None, converter=_gpus)
 
-    def check(self, task: Task, concurrency: int) -> None:
-        from ._parcel import check_packable
+    def check(self, objective: BoundObjective, concurrency: int) -> None:
+        from ._payload import check_packable
 
         if sys.platform == "win32":
             raise DefinitionError("Processes() needs a Unix; on Windows, pass a ProcessPoolExecutor")
@@ -56,10 +55,10 @@ class Processes(Executor):
                 f"concurrency is {concurrency}, but gpus lists only {len(self.gpus)}: lower it, "
                 "or list a GPU once for each worker that shares it, as in gpus=[0, 0, 1, 1]"
             )
-        check_packable(task)
+        check_packable(objective)
 
-    def open(self, task: Task, concurrency: int) -> AbstractAsyncContextManager[Workers]:
-        from ._crew import crew
-        from ._parcel import pack
+    def open(self, objective: BoundObjective, concurrency: int) -> AbstractAsyncContextManager[Workers]:
+        from ._payload import pack
+        from ._process_pool import process_pool
 
-        return crew(pack(task), environments(concurrency, self.gpus))
+        return process_pool(pack(objective), environments(concurrency, self.gpus))

@@ -1,6 +1,6 @@
 """Spaces and logs from other tuning libraries."""
 
-from .._values.errors import UnsupportedSpace
+from .._util.errors import UnsupportedSpace
 from ._configspace import from_configspace, to_configspace
 from ._hpbandster import read_hpbandster
 

@@ -7,13 +7,11 @@ from typing import Any
 
 from attrs import evolve
 
-from .._values.checks import brief
-from .._values.configspace import is_configspace, tree_of
-from .._values.errors import SpaceError, UnsupportedSpace
-from .._values.literals import identity
-from .._values.nodes import Categorical, Node, Numeric
-from .._values.space import Space
-from .._values.space_parser import MAX_PARAMETERS, parse_space
+from .._space.configspace import is_configspace, tree_of
+from .._space.parser import MAX_PARAMETERS, parse_space
+from .._space.space import Categorical, Node, Numeric, Space
+from .._util.errors import SpaceError, UnsupportedSpace, brief
+from .._util.literals import identity
 
 _MAX_DEPTH = 12  # the time that ConfigSpace takes to build a space multiplies with each level
 
@@ -56,7 +54,8 @@ def to_configspace(space: Any, name: str = "halve", seed: int | None = None) -> 
 
 class _Exporter:
     def __init__(self, space: Space, library: Any) -> None:
-        self.space, self._library = space, library
+        self.space = space
+        self._library = library
         self.parts: list[Any] = []
         self.names: dict[str, str] = {}
         self._reserved = {node.name for node in space.nodes}
@@ -124,7 +123,8 @@ class _Exporter:
 
 def _shapes(space: Space) -> list[int]:
     """A number for each node, shared by those that have the same name, definition and branches."""
-    shapes, known = [0] * len(space.nodes), dict[Any, int]()
+    shapes = [0] * len(space.nodes)
+    known = dict[Any, int]()
     for position, node in reversed(list(enumerate(space.nodes))):
         shape: Any
         if isinstance(node, Numeric):

@@ -3,20 +3,21 @@
 import json
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from .._values.checks import brief, finite_number, positive_number
-from .._values.errors import CheckpointError
-from .._values.evaluation import Evaluation
-from .._values.literals import NotLiteral, to_json
-from .._values.outcome import Outcome, read_returned
-from .._values.result import Result, StopReason
-from ._inferred_space import inferred_space, point_of
+from .._model.evaluation import Evaluation, Outcome, read_returned
+from .._model.result import Result, StopReason
+from .._space.space import Categorical, Node, Numeric, Point, Space
+from .._util.errors import CheckpointError, brief, finite_number, positive_number
+from .._util.literals import NotLiteral, identity, to_json
 
 Record = TypeVar("Record")
 ConfigId = tuple[int, int, int]  # the iteration, the stage at which the config entered, and its place there
+
+_EVIDENT = 3.0  # in log likelihood: odds of 20 to 1
 
 
 class _Run(NamedTuple):
@@ -55,7 +56,8 @@ def _result(configs: dict[ConfigId, dict[str, Any]], runs: list[_Run], finished:
     rounds: dict[int, dict[float, int]] = {}
     evaluations: list[Evaluation] = []
     for slot, run in enumerate(sorted(runs, key=lambda run: (run.id[0], run.budget, run.id))):
-        (trial_id, point), bracket = trials[run.id], run.id[0]
+        (trial_id, point) = trials[run.id]
+        bracket = run.id[0]
         budgets = rounds.setdefault(bracket, {})
         place = slot, trial_id, bracket, budgets.setdefault(run.budget, len(budgets)), run.budget
         evaluations.append(Evaluation(*place, point, space, *run.outcome, run.started, run.finished))
@@ -138,10 +140,52 @@ def _budget(logged: Any) -> float:
 def _outcome(result: dict[str, Any] | None, error: Any) -> Outcome:
     if result is None:
         return Outcome(None, None, str(error or "the run crashed"))
-    info, loss = result.get("info"), result["loss"]
+    info = result.get("info")
+    loss = result["loss"]
     metrics = info if isinstance(info, dict) or info is None else {"info": info}
     if loss is None:
         return Outcome(None, metrics, str(error or "the run gave no loss"))
     if type(loss) not in (int, float):
         raise ValueError(f"the loss must be a number, not {brief(loss)}")
     return read_returned(loss)._replace(metrics=metrics or None)
+
+
+def inferred_space(configs: Sequence[Mapping[str, Any]]) -> Space:
+    """A flat space that spans the values seen."""
+    seen: dict[str, list[Any]] = {}
+    for config in configs:
+        for name, value in config.items():
+            seen.setdefault(name, []).append(value)
+    return Space(tuple(_node(name, values) for name, values in seen.items()))
+
+
+def point_of(config: Mapping[str, Any], space: Space) -> Point:
+    """None stands for a parameter that the config lacks."""
+
+    def coordinate(node: Node) -> Any:
+        return config[node.name] if isinstance(node, Numeric) else node.coordinate(config[node.name])
+
+    return tuple(coordinate(node) if node.name in config else None for node in space.nodes)
+
+
+def _node(name: str, values: list[Any]) -> Node:
+    distinct = list({identity(value): value for value in values}.values())
+    if all(type(value) in (int, float) and abs(value) < 2**53 for value in distinct):
+        distinct.sort()
+        low = distinct[0]
+        high = distinct[-1]
+        integer = all(type(value) is int for value in distinct)
+        # Numbers that keep coming back, with gaps between them, were picked from a list.
+        gapless = integer and all(b - a == 1 for a, b in pairwise(distinct))
+        if low < high and (gapless or len(values) < 3 * len(distinct)):
+            log = _looks_logarithmic(values, low, high)
+            return Numeric(name=name, path=name, low=low, high=high, integer=integer, log=log)
+    return Categorical(name=name, path=name, values=tuple(distinct))
+
+
+def _looks_logarithmic(values: list[float], low: float, high: float) -> bool:
+    """Whether the values span a decade, and are far likelier as log-uniform draws than as uniform ones."""
+    if low <= 0 or high < 10 * low:
+        return False
+    stretch = math.log(high - low) - math.log(math.log(high) - math.log(low))
+    return sum(stretch - math.log(value) for value in values) > _EVIDENT

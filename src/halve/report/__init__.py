@@ -5,9 +5,8 @@ The page and the figures need plotly: ``pip install "halve[report]"``. The analy
 
 from .._views.failures import FailureGroup, failures
 from ._correlation import RankCorrelation, first_round_verdict, rank_correlations
-from ._figures import figures
 from ._importance import importance
-from ._page import write
+from ._page import figures, write
 
 __all__ = [
     "FailureGroup",

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._values.result import Result
-from .._values.text import number
+from .._model.result import Result
+from .._util.text import number
 from ._frame import Array, Frame
 
 _FEWEST = 4
-_WEAK, _GOOD = 0.3, 0.6
+_WEAK = 0.3
+_GOOD = 0.6
 
 
 class RankCorrelation(NamedTuple):
@@ -40,13 +41,16 @@ def first_round_verdict(result: Result) -> str:
 def correlations_of(frame: Frame) -> list[RankCorrelation]:
     before = np.flatnonzero(frame.ok & (frame.following >= 0) & frame.ok[frame.following])
     after = frame.following[before]
-    lows, highs, found = frame.budget[before], frame.budget[after], []
+    lows = frame.budget[before]
+    highs = frame.budget[after]
+    found = []
     for low, high in sorted(set(zip(lows.tolist(), highs.tolist(), strict=True))):
         chosen = (lows == low) & (highs == high)
-        x, y = _ranks(frame.score[before[chosen]]), _ranks(frame.score[after[chosen]])
+        x = _ranks(frame.score[before[chosen]])
+        y = _ranks(frame.score[after[chosen]])
         if len(x) >= _FEWEST and np.ptp(x) and np.ptp(y):
             rho = float(np.corrcoef(x, y)[0, 1])
-            found.append(RankCorrelation(whole(low), whole(high), len(x), rho, _interval(rho, len(x))))
+            found.append(RankCorrelation(as_int(low), as_int(high), len(x), rho, _interval(rho, len(x))))
     return found
 
 
@@ -56,17 +60,15 @@ def _ranks(values: Array) -> Array:
     return np.asarray((np.cumsum(counts) - counts / 2)[inverse])
 
 
-def whole(budget: float) -> float:
+def as_int(budget: float) -> float:
     return int(budget) if budget == int(budget) else budget
 
 
 def _interval(rho: float, n: int) -> tuple[float, float]:
     """Fisher's transform, with Bonett and Wright's variance for ranks."""
     nearest = 1 - 12 / (n**3 - n)  # one swap of neighbours from a perfect order, whose transform is infinite
-    centre, margin = (
-        math.atanh(max(-nearest, min(rho, nearest))),
-        1.96 * math.sqrt((1 + rho**2 / 2) / (n - 3)),
-    )
+    centre = math.atanh(max(-nearest, min(rho, nearest)))
+    margin = 1.96 * math.sqrt((1 + rho**2 / 2) / (n - 3))
     return min(math.tanh(centre - margin), rho), max(math.tanh(centre + margin), rho)
 
 
@@ -74,7 +76,8 @@ def verdict_of(frame: Frame, correlations: list[RankCorrelation]) -> str:
     if not (frame.following >= 0).any():
         return "No trial has been evaluated at two budgets, so there are no rounds to compare."
     lowest = frame.budget[frame.following >= 0].min()
-    subject, advice = f"The first round (budget {number(whole(lowest))})", "Try a higher min_budget."
+    subject = f"The first round (budget {number(as_int(lowest))})"
+    advice = "Try a higher min_budget."
     scores = frame.score[frame.ok & (frame.budget == lowest)]
     if len(scores) >= _FEWEST and not np.ptp(scores):
         return f"{subject} is too cheap to predict anything: every trial got the same score. {advice}"

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from .._values.text import number
-from ._correlation import RankCorrelation, whole
+from .._util.text import number
+from ._correlation import RankCorrelation, as_int
 from ._frame import Array, Frame
 from ._style import ACCENT, FAILED, MUTED, Spec, chart, compact, dots, score_axis, titled, winner
 
-_MOST_PANELS, _MOST_TRIALS = 12, 300
+_MOST_PANELS = 12
+_MOST_TRIALS = 300
 
 
 def learning_curves(frame: Frame) -> dict[str, Spec]:
@@ -31,7 +32,9 @@ def _rounds(frame: Frame) -> tuple[dict[int, tuple[float, ...]], dict[tuple[int,
     """Each bracket's budgets, and the number of evaluations in each (bracket, round)."""
     width = frame.round.max() + 1
     keys, rows, sizes = np.unique(frame.bracket * width + frame.round, return_index=True, return_counts=True)
-    budgets, counts, plan = dict[int, tuple[float, ...]](), {}, frame.result.plan
+    budgets = dict[int, tuple[float, ...]]()
+    counts = {}
+    plan = frame.result.plan
     for key, budget, size in zip(keys.tolist(), frame.budget[rows].tolist(), sizes.tolist(), strict=True):
         bracket, round_ = divmod(key, int(width))
         counts[bracket, round_] = size
@@ -42,7 +45,8 @@ def _rounds(frame: Frame) -> tuple[dict[int, tuple[float, ...]], dict[tuple[int,
 
 def _eliminated(frame: Frame, counts: dict[tuple[int, int], int]) -> Array:
     """The successes whose next round is complete without them."""
-    plan, width = frame.result.plan, frame.round.max() + 1
+    plan = frame.result.plan
+    width = frame.round.max() + 1
     decided = [
         bracket * width + round_ - 1
         for (bracket, round_), size in counts.items()
@@ -58,7 +62,8 @@ def _panel(frame: Frame, brackets: list[int], is_out: Array, worst: float | None
     is_last = (frame.following < 0) | ~frame.ok[frame.following]
     ends = frame.sample(np.flatnonzero(inside & is_last), _MOST_TRIALS)
     rows = np.flatnonzero(inside & np.isin(frame.trial, frame.trial[ends]))
-    out, failed = ends[is_out[ends]], ends[frame.following[ends] >= 0]
+    out = ends[is_out[ends]]
+    failed = ends[frame.following[ends] >= 0]
     left = np.setdiff1d(ends, np.concatenate([out, failed]))
     traces = [
         _lines(frame, rows[np.isin(frame.trial[rows], frame.trial[left], invert=True)], MUTED, 1),
@@ -81,7 +86,7 @@ def _panel(frame: Frame, brackets: list[int], is_out: Array, worst: float | None
         traces.append(winner(frame, frame.budget[best]))
     ticks = frame.budgets[:: len(frame.budgets) // 9 + 1]
     limits = np.log10([frame.budgets[0], frame.budgets[-1]])
-    x = titled("budget", type="log", tickvals=ticks, ticktext=[number(whole(tick), 3) for tick in ticks])
+    x = titled("budget", type="log", tickvals=ticks, ticktext=[number(as_int(tick), 3) for tick in ticks])
     x["range"] = (limits + np.array([-0.07, 0.07]) * np.ptp(limits)).tolist()
     y = score_axis(frame, np.flatnonzero(frame.ok), worst, drawn=rows)
     return chart(_title(brackets, len(ends), int((inside & is_last).sum())), traces, x, y, height=280)
@@ -134,5 +139,6 @@ def correlation_chart(correlations: list[RankCorrelation]) -> dict[str, Spec]:
         "Spearman's rho, with its 95% interval", range=[-1.05, 1.05], zeroline=True, zerolinecolor=MUTED
     )
     y = {"range": [len(correlations) - 0.5, -0.5], "showgrid": False}
-    title, height = "Rank correlation between rounds", 110 + 34 * len(correlations)
+    title = "Rank correlation between rounds"
+    height = 110 + 34 * len(correlations)
     return {"rank_correlation": chart(title, [trace], x, y, height, showlegend=False)}

@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._values.checks import brief
-from .._values.errors import DefinitionError
-from .._values.nodes import Categorical, Node
-from .._values.result import Result, costs
+from .._model.goal import Goal
+from .._model.result import Result, costs
+from .._space.space import Categorical, Node
+from .._util.errors import DefinitionError, brief
 from .._views.tally import LONG_PAUSE
 
 Array: TypeAlias = NDArray[Any]
@@ -28,12 +28,14 @@ class Frame:
         self.trial, self.bracket, self.round = (
             self._column(n, int) for n in ("trial_id", "bracket", "round")
         )
-        self.budget, score = self._column("budget", float), self._column("score", float)
-        self.ok, sign = ~np.isnan(score), -1 if result.direction == "maximize" else 1
+        self.budget = self._column("budget", float)
+        score = self._column("score", float)
+        self.ok = ~np.isnan(score)
+        goal = Goal(result.direction)
         self.score = np.clip(score, -_LARGEST, _LARGEST)
-        self.loss = sign * self.score
+        self.loss = goal.loss(self.score)
         # Every row, in the order that `Result.best` judges by. Failures are last.
-        self.best_first: Array = np.lexsort((self.trial, sign * score, -self.budget, ~self.ok))
+        self.best_first: Array = np.lexsort((self.trial, goal.loss(score), -self.budget, ~self.ok))
         self.budgets: list[float] = np.unique(self.budget).tolist()
 
     def __len__(self) -> int:
@@ -72,7 +74,8 @@ class Frame:
     @cached_property
     def times(self) -> tuple[Array, Array]:
         """Starts and ends in seconds from the first start, with long pauses left out."""
-        started, finished = self._column("started", float), self._column("finished", float)
+        started = self._column("started", float)
+        finished = self._column("finished", float)
         order = np.argsort(started)
         gaps = started[order][1:] - np.maximum.accumulate(finished[order])[:-1]
         skipped = np.empty(len(self))
@@ -96,7 +99,8 @@ class Frame:
             return rows
         random = np.random.default_rng(0)
         groups = [rows[self.budget[rows] == budget] for budget in self.budgets]
-        kept, room = [self.best_first[np.isin(self.best_first, rows)][: most // 100 + 1]], most
+        kept = [self.best_first[np.isin(self.best_first, rows)][: most // 100 + 1]]
+        room = most
         for position, group in enumerate(sorted(groups, key=len)):
             count = min(len(group), room // (len(groups) - position))
             kept.append(random.choice(group, count, replace=False))

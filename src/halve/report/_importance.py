@@ -10,12 +10,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._values.nodes import Categorical, Node, Numeric
-from .._values.result import Result
+from .._model.result import Result
+from .._space.space import Categorical, Node, Numeric
 from ._frame import Array, Frame
 
-_MOST_TRIALS, _MOST_TERMS, _MOST_OPTIONS = 5000, 1500, 40
-_FEWEST_TRIALS, _FEWEST_SPARE = 10, 4
+_MOST_TRIALS = 5000
+_MOST_TERMS = 1500
+_MOST_OPTIONS = 40
+_FEWEST_TRIALS = 10
+_FEWEST_SPARE = 4
 _RIDGE = 0.05
 
 
@@ -94,7 +97,8 @@ def _shares(terms: list[_Terms], budgets: Array, target: Array) -> list[float]:
     if spare < _FEWEST_SPARE or not target.any():
         return []
     noise = float(np.sum((target - design @ weights) ** 2) / spare)
-    variances, start = [], 0
+    variances = []
+    start = 0
     for columns, spread in terms:
         own = slice(start, start := start + columns.shape[1])
         doubt = noise * (

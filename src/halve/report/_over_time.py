@@ -20,7 +20,11 @@ from ._style import (
     winner,
 )
 
-_MOST_DOTS, _MOST_STEPS, _MOST_BARS, _MOST_LANES, _BINS = 1500, 1000, 2500, 64, 300
+_MOST_DOTS = 1500
+_MOST_STEPS = 1000
+_MOST_BARS = 2500
+_MOST_LANES = 64
+_BINS = 300
 
 
 def best_so_far(frame: Frame) -> dict[str, Spec]:
@@ -43,7 +47,8 @@ def _best(frame: Frame, title: str, order: Array, x: Array, axis: Spec) -> Spec:
     place = np.argsort(frame.best_first)[order]
     steps = order[(place == np.minimum.accumulate(place)) & frame.ok[order]]
     steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))]
-    rows, traces = frame.sample(np.flatnonzero(frame.ok), _MOST_DOTS), []
+    rows = frame.sample(np.flatnonzero(frame.ok), _MOST_DOTS)
+    traces = []
     for budget, colour, entry in budget_styles(frame):
         own = rows[frame.budget[rows] == budget]
         traces.append(dots(frame, own, x[own], {"color": colour, "size": 5, "opacity": 0.7}, **entry))
@@ -61,7 +66,8 @@ def timeline(frame: Frame) -> dict[str, Spec]:
     if not len(frame) or finished.max() <= 0:
         return {}
     unit, axis = time_unit(finished.max())
-    started, finished = started / unit, finished / unit
+    started = started / unit
+    finished = finished / unit
     groups = [((frame.budget == b) & frame.ok, colour, entry) for b, colour, entry in budget_styles(frame)]
     groups = [group for group in [*groups, (~frame.ok, FAILED, {"name": "failed"})] if group[0].any()]
     if len(frame) > _MOST_BARS or (lanes := _lanes(started, finished)).max() >= _MOST_LANES:
@@ -94,7 +100,9 @@ def timeline(frame: Frame) -> dict[str, Spec]:
 
 def _lanes(started: Array, finished: Array) -> Array:
     """Workers aren't recorded, so each evaluation takes the lowest lane that is free."""
-    lanes, free, busy = np.zeros(len(started), int), list[int](), list[tuple[float, int]]()
+    lanes = np.zeros(len(started), int)
+    free = list[int]()
+    busy = list[tuple[float, int]]()
     for row in np.lexsort((finished, started)):
         while busy and busy[0][0] <= started[row]:
             heapq.heappush(free, heapq.heappop(busy)[1])

@@ -5,23 +5,30 @@ from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 from importlib.resources import files
 from string import Template
+from typing import TYPE_CHECKING
 
-from .._values.evaluation import Evaluation
-from .._values.result import Result, budget_text, config_text, score_text, state_text
-from .._values.text import clip, counted, number, printable_lines, span
+from .._model.evaluation import Evaluation
+from .._model.result import Result, budget_text, config_text, score_text, state_text
+from .._util.text import clip, counted, number, printable_lines, span
 from .._views.failures import failures
 from .._views.output import replacing
 from .._views.tally import active_seconds
 from .._views.wording import shown
 from ._correlation import correlations_of, verdict_of
-from ._figures import charts
+from ._curves import correlation_chart, learning_curves
 from ._frame import Frame
-from ._parameters import MOST_CHARTS
-from ._plotly import plotly
-from ._style import Spec
+from ._importance import importance_of
+from ._over_time import best_so_far, timeline
+from ._parameters import MOST_CHARTS, importance_chart, parameter_charts
+from ._style import Spec, plotly
 from ._table import packed, table_data
 
-_MOST_CAUSES, _MOST_SETTINGS, _LONGEST_TEXT = 20, 100, 8000
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_MOST_CAUSES = 20
+_MOST_SETTINGS = 100
+_LONGEST_TEXT = 8000
 
 
 def write(result: Result, path: str | os.PathLike[str], *, title: str = "Sweep") -> None:
@@ -29,7 +36,8 @@ def write(result: Result, path: str | os.PathLike[str], *, title: str = "Sweep")
     library = plotly("offline").get_plotlyjs()
     frame = Frame(result)
     with replacing(path) as file:
-        specs, (table, rows) = charts(frame, MOST_CHARTS), table_data(frame)
+        specs = charts(frame, MOST_CHARTS)
+        (table, rows) = table_data(frame)
         assets = files(__package__)
         page = Template((assets / "page.html").read_text("utf-8")).substitute(
             title=_text(clip(title, 200)),
@@ -48,7 +56,8 @@ def _text(text: str) -> str:
 
 
 def _header(result: Result) -> str:
-    done, failed = len(result.evaluations), sum(e.score is None for e in result.evaluations)
+    done = len(result.evaluations)
+    failed = sum(e.score is None for e in result.evaluations)
     planned = result.plan.n_evaluations if result.plan else done
     facts = {
         "State": state_text(result),
@@ -144,7 +153,8 @@ def _section(anchor: str, heading: str, intro: str, body: str) -> str:
 
 
 def _failures(result: Result) -> str:
-    groups, body = failures(result), ""
+    groups = failures(result)
+    body = ""
     for cause, evaluations in groups[:_MOST_CAUSES]:
         first = evaluations[0]
         where = f"Trial {first.trial_id} at budget {number(first.budget)}: {config_text(first)}"
@@ -163,3 +173,25 @@ _TABLE = (
     '<div class="card"><div class="scroll"><table><thead></thead><tbody></tbody></table></div>'
     '<div class="pager"><span></span><button>Previous</button><button>Next</button></div></div>'
 )
+
+
+def figures(result: Result) -> dict[str, "Figure"]:
+    """The report's charts as plotly figures. Those with nothing to show are left out.
+
+    The keys are ``best_by_spend``, ``best_by_time``, ``curves/<bracket>``, ``rank_correlation``,
+    ``importance``, ``parameter/<path>`` and ``timeline``.
+    """
+    figure = plotly("graph_objects").Figure
+    return {name: figure(spec) for name, spec in charts(Frame(result)).items()}
+
+
+def charts(frame: Frame, most_parameters: int | None = None) -> dict[str, Spec]:
+    importance = importance_of(frame)
+    return (
+        best_so_far(frame)
+        | learning_curves(frame)
+        | correlation_chart(correlations_of(frame))
+        | importance_chart(importance)
+        | parameter_charts(frame, importance, most_parameters)
+        | timeline(frame)
+    )

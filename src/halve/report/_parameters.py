@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._values.nodes import Categorical, Node, Numeric
-from .._values.text import clip
+from .._space.space import Categorical, Node, Numeric
+from .._util.text import clip
 from .._views.wording import shown
 from ._frame import Array, Frame
 from ._style import (
@@ -23,7 +23,10 @@ from ._style import (
 )
 
 MOST_CHARTS = 48
-_MOST_DOTS, _MOST_FAILURES, _MOST_OPTIONS, _MOST_BARS = 1000, 200, 16, 20
+_MOST_DOTS = 1000
+_MOST_FAILURES = 200
+_MOST_OPTIONS = 16
+_MOST_BARS = 20
 
 
 def parameter_charts(frame: Frame, importance: Mapping[str, float], most: int | None) -> dict[str, Spec]:
@@ -40,13 +43,15 @@ def parameter_charts(frame: Frame, importance: Mapping[str, float], most: int | 
 def _against(frame: Frame, node: Node, values: Array) -> Spec:
     title = label(node.path, 40)
     if isinstance(node, Numeric):
-        x, axis = values, _range_axis(node)
+        x = values
+        axis = _range_axis(node)
     else:
         x, axis = _option_axis(frame, node, values)
         if len(axis["tickvals"]) < len(np.unique(values[~np.isnan(values)])):
             title += f" (best {_MOST_OPTIONS} options)"
     active = ~np.isnan(x)
-    rows, traces = frame.sample(np.flatnonzero(active & frame.ok), _MOST_DOTS), []
+    rows = frame.sample(np.flatnonzero(active & frame.ok), _MOST_DOTS)
+    traces = []
     for budget, colour, entry in budget_styles(frame):
         own = rows[frame.budget[rows] == budget]
         traces.append(
@@ -63,13 +68,15 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
     failed = frame.sample(np.flatnonzero(active & ~frame.ok), _MOST_FAILURES)
     tick = {"symbol": "line-ns", "size": 8, "line": {"color": FAILED, "width": 1.2}}
     rug = dots(frame, failed, x[failed], tick, name="failed") | {"y": [0.02] * len(failed)}
-    edge, scores = {"range": [0, 1], "visible": False, "fixedrange": True}, score_axis(frame, rows)
+    edge = {"range": [0, 1], "visible": False, "fixedrange": True}
+    scores = score_axis(frame, rows)
     if isinstance(node, Numeric) or sum(map(len, axis["ticktext"])) <= 32:
         return chart(
             title, [*traces, rug | {"yaxis": "y2"}], axis, scores, 280, yaxis2=edge | {"overlaying": "y"}
         )
     # Long labels need a line each, so the chart lies on its side.
-    tick["symbol"], axis["range"] = "line-ew", axis["range"][::-1]
+    tick["symbol"] = "line-ew"
+    axis["range"] = axis["range"][::-1]
     traces = [trace | {"x": trace["y"], "y": trace["x"]} for trace in [*traces, rug | {"xaxis": "x2"}]]
     height = max(280, 110 + 18 * len(axis["tickvals"]))
     return chart(title, traces, scores, axis, height, xaxis2=edge | {"overlaying": "x"})

@@ -1,18 +1,26 @@
 """What the charts share. A chart is plotly's JSON form, which is far quicker to make than its objects."""
 
 from html import escape
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._values.result import budget_text
-from .._values.text import clip, number
-from ._correlation import whole
+from .._model.result import budget_text
+from .._util.errors import HalveError
+from .._util.text import clip, number
+from ._correlation import as_int
 from ._frame import Array, Frame
 
 Spec: TypeAlias = dict[str, Any]
 
-INK, MUTED, GRID, ACCENT, WINNER, FAILED = "#1c2430", "#9aa5b4", "#e9edf2", "#2563c9", "#e8890c", "#d63b3b"
+INK = "#1c2430"
+MUTED = "#9aa5b4"
+GRID = "#e9edf2"
+ACCENT = "#2563c9"
+WINNER = "#e8890c"
+FAILED = "#d63b3b"
 _RAMP = np.array([(160, 198, 230), (70, 160, 200), (37, 99, 201), (25, 32, 96)])  # from low budgets to high
 _MOST_IN_LEGEND = 8
 _AXIS = {
@@ -71,12 +79,13 @@ def compact(values: Array) -> list[float | None]:
 
 def budget_styles(frame: Frame) -> list[tuple[float, str, Spec]]:
     """Each budget with its colour and its entry in a legend."""
-    count, styles = len(frame.budgets), []
+    count = len(frame.budgets)
+    styles = []
     for position, budget in enumerate(frame.budgets):
         place = position / (count - 1) * 3 if count > 1 else 2
         red, green, blue = (round(np.interp(place, range(4), channel)) for channel in _RAMP.T)
         is_listed = count <= _MOST_IN_LEGEND or position in (0, count // 2, count - 1)
-        entry = {"name": f"budget {number(whole(budget), 4)}", "showlegend": is_listed}
+        entry = {"name": f"budget {number(as_int(budget), 4)}", "showlegend": is_listed}
         styles.append((budget, f"rgb({red},{green},{blue})", entry))
     return styles
 
@@ -113,8 +122,10 @@ def score_axis(frame: Frame, rows: Array, worst: float | None = None, drawn: Arr
 
     ``worst`` is a loss past which nothing need be seen. Charts that share a scale give their ``drawn`` rows.
     """
-    losses, is_minimized = frame.loss[rows], frame.result.direction == "minimize"
-    best, typical = losses.min(), np.quantile(losses, 0.85, method="lower")
+    losses = frame.loss[rows]
+    is_minimized = frame.result.direction == "minimize"
+    best = losses.min()
+    typical = np.quantile(losses, 0.85, method="lower")
     if is_minimized and best > 0 and typical > 100 * best:
         return titled("score") | log_axis(best, min(losses.max(), typical * 1e4), padding=0.08)
     if worst is None or worst <= best:
@@ -149,3 +160,17 @@ def time_unit(longest: float) -> tuple[float, Spec]:
     units = (86400, "days"), (3600, "hours"), (60, "minutes")
     size, name = next(((size, name) for size, name in units if longest >= 3 * size), (1, "seconds"))
     return size, titled(f"running time ({name})", rangemode="tozero")
+
+
+class MissingExtra(HalveError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def require_plotly() -> None:
+    if find_spec("plotly") is None:
+        raise MissingExtra('reports need plotly: pip install "halve[report]"')
+
+
+def plotly(module: str) -> Any:
+    require_plotly()
+    return import_module(f"plotly.{module}")

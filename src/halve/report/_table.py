@@ -8,13 +8,15 @@ from typing import Any
 
 from attrs import evolve
 
-from .._values.plain_json import dumps
-from .._values.text import printable, printable_lines
-from .._values.tracebacks import cause
+from .._util.text import dumps, printable, printable_lines
+from .._util.tracebacks import cause
 from .._views.wording import shown
 from ._frame import Frame
 
-_MOST_CELLS, _MOST_BYTES, _MOST_METRICS, _LONGEST_TEXT = 2_500_000, 7_000_000, 100, 500
+_MOST_CELLS = 2_500_000
+_MOST_BYTES = 7_000_000
+_MOST_METRICS = 100
+_LONGEST_TEXT = 500
 
 
 def packed(value: Any) -> str:

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from attrs import define
 
-from .._values.evaluation import Evaluation
-from .._values.space import Point, Space
+from .._model.evaluation import Evaluation
+from .._model.goal import Goal
+from .._space.space import Point, Space
 
 
 class Pending(NamedTuple):
@@ -40,7 +41,7 @@ class Request:
 
     space: Space
     seed: int
-    maximize: bool
+    goal: Goal
     history: Sequence[Evaluation]
     warm_start: Sequence[Evaluation]
     tried: Container[Point]
@@ -52,6 +53,10 @@ class Request:
     budgets: tuple[int, ...] = (1,)
     horizon: range = range(1)
     pending: Sequence[Pending] = ()
+
+    @property
+    def maximize(self) -> bool:
+        return self.goal.direction == "maximize"
 
     def uniforms(self, n: int) -> list[float]:
         """``n`` numbers in [0, 1), fixed by the seed, trial id and attempt on every platform."""
@@ -83,4 +88,4 @@ class BuiltIn:
 
     learns: ClassVar[bool] = False
     quick: ClassVar[bool] = True  # a proposal takes too little time to be worth a thread
-    scatters: ClassVar[bool] = False  # it draws floats at random, so points that hold one never repeat
+    never_repeats: ClassVar[bool] = False  # it draws floats at random, so points that hold one never repeat

@@ -4,20 +4,17 @@ from typing import Any
 
 from attrs import frozen
 
-from .._values.branching import written_choice
-from .._values.checks import brief, finite_number, positive_number, whole_number
-from .._values.errors import DefinitionError
-from .._values.evaluation import Evaluation
-from .._values.nodes import Categorical, Normal, Numeric
-from .._values.parameters import Float, Int
-from .._values.result import Result, ranking
-from .._values.space import Point, Space
-from .._values.space_parser import MAX_OPTIONS, parse_space
-from .._values.warm_start import translate
-from ._tree.archive import Archive
+from .._model.evaluation import Evaluation
+from .._model.goal import Goal
+from .._model.result import Result
+from .._model.warm_start import translate
+from .._space.parameters import Float, Int, written_choice
+from .._space.parser import MAX_OPTIONS, parse_space
+from .._space.space import Categorical, Normal, Numeric, Point, Space
+from .._util.errors import DefinitionError, brief, finite_number, positive_number, whole_number
+from ._tree.learners import Archive, OptionRanks
 from ._tree.model import Learners, final_ranks
 from ._tree.sampler import Tree, trained
-from ._tree.tally import Tally
 
 
 def prune(
@@ -46,12 +43,13 @@ def prune(
     narrow = None if narrow is None else positive_number("narrow", narrow)
     if not {node.name for node in result.space.nodes} & {node.name for node in parsed.nodes}:
         raise DefinitionError("the result shares no parameter with the space")
-    evaluations, maximize = translate(result, parsed, result.direction), result.direction == "maximize"
-    best = min((e for e in evaluations if e.score is not None), key=ranking(result.direction), default=None)
-    ranked = final_ranks(evaluations, maximize)
+    evaluations = translate(result, parsed, result.direction)
+    goal = Goal(result.direction)
+    best = goal.best(evaluations)
+    ranked = final_ranks(evaluations, goal)
     pruner = _Pruner(
         space=parsed,
-        learners=trained(Tree(), parsed, maximize, ranked).current.learners,
+        learners=trained(Tree(), parsed, goal, ranked).current.learners,
         ranked=ranked,
         protected=best.point if best and protect_best else (None,) * len(parsed.nodes),
         threshold=threshold,
@@ -90,7 +88,7 @@ class _Pruner:
     def _ruled_out(self, position: int) -> set[int]:
         """By the tree's final weights, but forgetting no trial: samplers give up early on the worst."""
         tally = self.learners[position]
-        if not isinstance(tally, Tally):
+        if not isinstance(tally, OptionRanks):
             return set()
         ranks: dict[int, list[float]] = {}
         for evaluation, rank in self.ranked:
@@ -98,7 +96,8 @@ class _Pruner:
                 ranks.setdefault(option, []).append(rank)
         sums = [(sum(own), len(own)) for own in ranks.values()]
         weights = dict(zip(ranks, tally.weigh(sums, progress=1.0), strict=True))
-        total, worst_last = sum(weights.values()), sorted(weights, key=lambda o: (-weights[o], o))
+        total = sum(weights.values())
+        worst_last = sorted(weights, key=lambda o: (-weights[o], o))
         weak = {o for o in worst_last[self.keep_min :] if weights[o] * len(weights) <= self.threshold * total}
         return weak - {self.protected[position]}
 
@@ -117,12 +116,15 @@ class _Pruner:
         )
 
     def _bounds(self, position: int, node: Numeric) -> tuple[float, float]:
-        archive, best = self.learners[position], self.protected[position]
+        archive = self.learners[position]
+        best = self.protected[position]
         if self.narrow is None or not isinstance(archive, Archive) or not archive.n_results:
             return node.low, node.high
         low, high = archive.span(self.narrow)
         if best is not None and node.low <= best <= node.high:
-            low, high = min(low, best), max(high, best)
+            low = min(low, best)
+            high = max(high, best)
         if node.integer and low == high:
-            low, high = max(low - 1, node.low), min(high + 1, node.high)
+            low = max(low - 1, node.low)
+            high = min(high + 1, node.high)
         return (low, high) if node.to_unit(low) < node.to_unit(high) else (node.low, node.high)

@@ -4,10 +4,9 @@ from typing import TypeGuard
 
 from attrs import evolve, field, frozen
 
-from .._values.checks import whole_number
-from .._values.nodes import Node, Numeric
-from .._values.schedules import random_search_configs
-from .._values.space import Point, Space
+from .._model.schedules import random_search_configs
+from .._space.space import Node, Numeric, Point, Space
+from .._util.errors import whole_number
 from ._protocol import BuiltIn, Request
 
 _LARGEST_CUBE = 2**16  # in cells; a longer plan gets several, so that none takes long to make
@@ -17,7 +16,7 @@ _LARGEST_CUBE = 2**16  # in cells; a longer plan gets several, so that none take
 class Random(BuiltIn):
     """Draws each parameter uniformly on its scale. Priors are ignored."""
 
-    scatters = True
+    never_repeats = True
 
     def propose(self, request: Request) -> Point:
         return request.space.from_units(request.uniforms(len(request.space.nodes)))
@@ -28,12 +27,13 @@ class LatinHypercube(BuiltIn):
     """Spreads the plan's first-round trials evenly along every parameter."""
 
     quick = False
-    scatters = True
+    never_repeats = True
 
     def propose(self, request: Request) -> Point:
         if request.index is None or request.attempt:
             return Random().propose(request)
-        dims, horizon = len(request.space.nodes), request.horizon
+        dims = len(request.space.nodes)
+        horizon = request.horizon
         most = max(1024, _LARGEST_CUBE // dims)
         row = (request.index - horizon.start) % most
         first = request.index - row

@@ -11,21 +11,18 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
-from .._values.checks import brief, whole_number
-from .._values.errors import CheckpointError, DefinitionError, SpaceError
-from .._values.evaluation import Evaluation
-from .._values.plan import Plan
+from .._model.evaluation import Evaluation
+from .._model.plan import Plan
+from .._util.errors import CheckpointError, DefinitionError, SpaceError, brief, whole_number
 from ._checkpoint import Checkpoint
 from ._evaluator import ROWS, Evaluator, configured
 from ._fitting import Problem, count_rows, has_rows
-from ._folds import Folds, class_labels
-from ._likeness import folds_are_alike
-from ._meta import StandIn
+from ._folds import Folds, class_labels, folds_are_alike
+from ._meta import MetaEstimator
 from ._metrics import SINGLE, Ranking, lists_metrics
-from ._results import Scores, brackets, cv_results, report_failures
-from ._search import Search
+from ._results import Scores, best_index, brackets, cv_results, report_failures
+from ._search import TwoStageSearch
 from ._space import SearchSpace
-from ._winner import best_index
 
 _FLAG = bool | np.bool_
 _KINDS: dict[str, tuple[Any, str]] = {
@@ -39,7 +36,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
 }
 
 
-class BaseSearch(StandIn):
+class BaseSearch(MetaEstimator):
     param_distributions: Any
     factor: int
     resource: str
@@ -119,7 +116,8 @@ class BaseSearch(StandIn):
                     raise SpaceError(f"{name}: {error}") from None
 
     def _evaluator(self, X: Any, y: Any, params: dict[str, Any]) -> Evaluator:
-        space, scorer = SearchSpace(self.param_distributions), self._scorer()
+        space = SearchSpace(self.param_distributions)
+        scorer = self._scorer()
         ranking = Ranking(self.scoring, self.refit)
         self._check_names(space.names)
         X, y = indexable(X, y)
@@ -151,9 +149,11 @@ class BaseSearch(StandIn):
         )
 
     def _folds(self, X: Any, y: Any, n_rows: int, params: dict[str, Any]) -> Folds:
-        classifies, racing = is_classifier(self.estimator), bool(self.racing)
+        classifies = is_classifier(self.estimator)
+        racing = bool(self.racing)
         splitter = check_cv(self.cv, y, classifier=classifies)
-        splits, labels = list(splitter.split(X, y, **params)), class_labels(y, n_rows, classifies)
+        splits = list(splitter.split(X, y, **params))
+        labels = class_labels(y, n_rows, classifies)
         alike = racing and folds_are_alike(splitter, splits, X, y, labels)
         return Folds(splits, labels, self._seed, racing=racing, alike=alike)
 
@@ -180,7 +180,7 @@ class BaseSearch(StandIn):
         checkpoint = None
         if self.checkpoint is not None:
             checkpoint = Checkpoint.open(self.checkpoint, evaluator, plan, self._seed)
-        search = Search(
+        search = TwoStageSearch(
             evaluator=evaluator,
             plan=plan,
             seed=self._seed,
@@ -224,9 +224,11 @@ class BaseSearch(StandIn):
             self.best_score_ = float(self.cv_results_[f"mean_test_{evaluator.metric}"][self.best_index_])
 
     def _refit(self, problem: Problem) -> None:
-        start, model = time.perf_counter(), configured(self.estimator, self.best_params_)
+        start = time.perf_counter()
+        model = configured(self.estimator, self.best_params_)
         model.fit(*((problem.X,) if problem.y is None else (problem.X, problem.y)), **problem.fit_params)
-        self.best_estimator_, self.refit_time_ = model, time.perf_counter() - start
+        self.best_estimator_ = model
+        self.refit_time_ = time.perf_counter() - start
 
 
 def is_auto(value: object) -> bool:

@@ -5,6 +5,7 @@ The files of release 0.1.0 are found by its digests, and are then given today's 
 
 import glob
 import os
+import types
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -16,12 +17,14 @@ from msgspec.structs import replace
 from .._journal import disk, lock
 from .._journal.header import Header
 from .._journal.reader import locate, read
-from .._values.errors import CheckpointError
-from .._values.plan import Plan
-from .._values.space import Point
+from .._model.plan import Plan
+from .._source.arguments import ArgumentReader
+from .._source.reader import read_source
+from .._space.space import Point
+from .._util.errors import CheckpointError
 from . import _format_1
 from ._evaluator import Evaluator
-from ._fingerprint import fingerprint
+from ._format_1 import parts_of
 
 _OLD_DIGEST = "?" * 8  # today's are longer
 
@@ -141,3 +144,17 @@ def _header(path: Path) -> Header | None:
     except CheckpointError:
         return None
     return past.header if past else None
+
+
+def fingerprint(value: Any) -> str:
+    reader = _InputReader()
+    arrays: list[Any] = []
+    contents = reader.digest(value)
+    source = read_source((("the search", code) for code in list(reader.code)), arrays)
+    return reader.digest([contents, source.digest(), arrays])
+
+
+class _InputReader(ArgumentReader):
+    def _parts(self, value: Any) -> Any:
+        is_code = isinstance(value, type | types.FunctionType | types.MethodType)
+        return (not is_code and list(parts_of(value))) or super()._parts(value)

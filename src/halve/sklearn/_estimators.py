@@ -5,9 +5,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .._values.checks import brief, whole_number
-from .._values.errors import DefinitionError
-from .._values.plan import Plan
+from .._model.plan import Plan
+from .._util.errors import DefinitionError, brief, whole_number
 from ._base import BaseSearch, is_auto
 
 _AUTO_PROMOTIONS = 3
@@ -144,7 +143,8 @@ class SuccessiveHalvingSearchCV(BaseSearch):
             raise DefinitionError(
                 f"aggressive_elimination must be True or False, not {brief(self.aggressive_elimination)}"
             )
-        factor, sizes = int(self.factor), [whole_number("n_candidates", self.n_candidates)]
+        factor = int(self.factor)
+        sizes = [whole_number("n_candidates", self.n_candidates)]
         while sizes[-1] >= factor:
             sizes.append(sizes[-1] // factor)
         low = self._min_resource(top, least, len(sizes) - 1)

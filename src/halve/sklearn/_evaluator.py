@@ -12,16 +12,16 @@ import numpy as np
 from sklearn import clone, config_context, get_config
 from sklearn.utils.parallel import Parallel, delayed
 
-from .._values.evaluation import Evaluation
-from .._values.space import Point
-from ._continuation import warm_start_switch
-from ._fitting import Attempt, Fit, Problem
+from .._model.evaluation import Evaluation
+from .._space.space import Point
+from ._fitting import Attempt, Fit, Problem, warm_start_switch
 from ._folds import Folds
 from ._metrics import Ranking
 from ._space import SearchSpace
 
 ROWS = "n_samples"
-_SLOW_FIT, _BREATH = 0.1, 0.001  # seconds
+_SLOW_FIT = 0.1
+_BREATH = 0.001  # seconds
 
 
 def configured(estimator: Any, params: dict[str, Any]) -> Any:
@@ -44,7 +44,10 @@ class Evaluator:
         ranking: Ranking,
         n_jobs: int | None,
     ) -> None:
-        self.estimator, self.space, self.problem, self.folds = estimator, space, problem, folds
+        self.estimator = estimator
+        self.space = space
+        self.problem = problem
+        self.folds = folds
         self.resource = resource
         self.top = top
         self._ranking = ranking
@@ -88,7 +91,8 @@ class Evaluator:
 
     async def evaluate(self, point: Point, budget: int, n_folds: int) -> dict[str, Any]:
         """The mean score on the first ``n_folds`` folds, with the metrics that ``recall`` reads."""
-        known, wanted = self.fits(point, budget), range(n_folds)
+        known = self.fits(point, budget)
+        wanted = range(n_folds)
         async with self._turns.setdefault(self.space.key(point), anyio.Lock()):
             if missing := [fold for fold in wanted if fold not in known]:
                 self._keep(point, budget, await self._fit(point, budget, missing))
@@ -143,7 +147,8 @@ class Evaluator:
 
     async def _fit_on_samples(self, point: Point, size: int, folds: list[int]) -> dict[int, Fit]:
         """A sample may lack a category, or the rows for 50 neighbours, so a failure gets twice the rows."""
-        template, fits = self._template(point, size), dict[int, Fit]()
+        template = self._template(point, size)
+        fits = dict[int, Fit]()
         while folds:
             is_last = size >= self.top
             calls = [(clone(template), *self.folds.rows(fold, size), False, is_last) for fold in folds]
@@ -153,7 +158,8 @@ class Evaluator:
         return fits
 
     async def _fit_or_continue(self, point: Point, budget: int, folds: list[int]) -> dict[int, Fit]:
-        key, template = self.space.key(point), self._template(point, budget)
+        key = self.space.key(point)
+        template = self._template(point, budget)
         earlier = self._unfinished.pop(key, {})
         switch = warm_start_switch(template, self.resource)
         calls = []

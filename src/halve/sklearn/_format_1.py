@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.frozen import FrozenEstimator
 
-from .._calls.fingerprint import Reader
+from .._source.fingerprint import Reader
 
 _IMMUTABLE = (type(None), int, float, complex, str, bytes, range, tuple, frozenset, np.generic)
 _CHANGING_STEPS = {"STORE_SUBSCR", "DELETE_SUBSCR"}

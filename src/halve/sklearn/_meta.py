@@ -14,7 +14,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._values.errors import DefinitionError
+from .._util.errors import DefinitionError
 
 
 class Routed(NamedTuple):
@@ -24,20 +24,21 @@ class Routed(NamedTuple):
 
 
 def _delegated(name: str) -> Any:
-    def is_available(search: "StandIn") -> bool:
+    def is_available(search: "MetaEstimator") -> bool:
         search._check_refit(name)
         getattr(getattr(search, "best_estimator_", search.estimator), name)
         return True
 
-    def method(self: "StandIn", X: Any) -> Any:
+    def method(self: "MetaEstimator", X: Any) -> Any:
         check_is_fitted(self)
         return getattr(self.best_estimator_, name)(X)
 
-    method.__name__, method.__doc__ = name, f"``{name}`` of the refitted best estimator."
+    method.__name__ = name
+    method.__doc__ = f"``{name}`` of the refitted best estimator."
     return available_if(is_available)(method)
 
 
-class StandIn(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class MetaEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     estimator: Any
     scoring: Any
     cv: Any
@@ -90,7 +91,8 @@ class StandIn(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         )
 
     def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), copy.deepcopy(get_tags(self.estimator))
+        tags = super().__sklearn_tags__()
+        inner = copy.deepcopy(get_tags(self.estimator))
         for name in ("estimator_type", "classifier_tags", "regressor_tags"):
             setattr(tags, name, getattr(inner, name))
         for name in ("pairwise", "sparse"):
@@ -117,7 +119,8 @@ class StandIn(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
         if _is_routing():
             routed = process_routing(self, "fit", **params)
             return Routed(dict(routed.estimator.fit), dict(routed.scorer.score), dict(routed.splitter.split))
-        split, weights = {"groups": params.pop("groups", None)}, params.get("sample_weight")
+        split = {"groups": params.pop("groups", None)}
+        weights = params.get("sample_weight")
         if weights is None:
             return Routed(params, {}, split)
         if _takes_weights(scorer):

@@ -7,7 +7,7 @@ A scoring function shows its metrics only when it is first called, so the name m
 from collections.abc import Collection
 from typing import Any
 
-from .._values.errors import DefinitionError
+from .._util.errors import DefinitionError
 
 SINGLE = "score"  # the name of a metric that has none
 

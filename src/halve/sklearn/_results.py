@@ -1,5 +1,9 @@
-"""``cv_results_`` and ``brackets_``, from a search's evaluations."""
+"""``cv_results_`` and ``brackets_``, from a search's evaluations, and which row is the winner.
 
+A ``refit`` function sees every row and has the last word. A pick that was not tested gives a warning.
+"""
+
+import numbers
 import warnings
 from collections import Counter
 from collections.abc import Sequence
@@ -9,11 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import FitFailedWarning
 
-from .._values.errors import HalveError
-from .._values.evaluation import Evaluation
-from .._values.plan import Plan
+from .._model.evaluation import Evaluation
+from .._model.plan import Plan
+from .._util.errors import HalveError, brief
 from ._evaluator import Evaluator
 from ._fitting import Fit
+
+_RANK = "rank_test_"
 
 
 class NoCandidate(HalveError, ValueError, TypeError):
@@ -24,7 +30,8 @@ class Scores:
     """The evaluations' scores as they are shown: a failed fit or metric counts as ``error_score``."""
 
     def __init__(self, evaluator: Evaluator, error_score: float) -> None:
-        self._evaluator, self._error_score = evaluator, error_score
+        self._evaluator = evaluator
+        self._error_score = error_score
 
     def by_fold(self, evaluation: Evaluation, metric: str) -> dict[int, float]:
         fits = self._evaluator.fits(evaluation.point, evaluation.budget)
@@ -39,7 +46,8 @@ class Scores:
 
         The plain mean of a few easy folds could be above the winner's mean of all of them.
         """
-        evaluator, scores = self._evaluator, self.by_fold(evaluation, metric)
+        evaluator = self._evaluator
+        scores = self.by_fold(evaluation, metric)
         left_early = evaluation.budget == evaluator.top and len(scores) < evaluator.folds.n_splits
         if not (left_early and evaluator.is_sound(evaluation.point, evaluation.budget) and evaluator.leader):
             return float(np.mean(list(scores.values())))
@@ -150,7 +158,8 @@ def _column(name: str, params: list[dict[str, Any]]) -> Any:
     column: Any = np.ma.MaskedArray(np.zeros(len(params), dtype), mask=True)
     for number, row in enumerate(params):
         if name in row:
-            column.data[number], column.mask[number] = row[name], False
+            column.data[number] = row[name]
+            column.mask[number] = False
     return column
 
 
@@ -160,3 +169,37 @@ def _ranks(results: dict[str, Any], means: NDArray[Any], sound: NDArray[Any]) ->
     _, group, sizes = np.unique(keys, axis=0, return_inverse=True, return_counts=True)
     ranks: NDArray[np.int32] = (np.cumsum(sizes) - sizes + 1)[group.ravel()].astype(np.int32)
     return ranks
+
+
+def best_index(results: dict[str, Any], refit: Any, metric: str) -> int:
+    if not callable(refit):
+        return int(results[_RANK + metric].argmin())
+    picked = refit(results)
+    # The classes and opening words are those of scikit-learn's searches.
+    if not isinstance(picked, numbers.Integral):
+        raise TypeError(f"best_index_ returned is not an integer: refit gave {brief(picked)}")
+    index = int(picked)
+    if not 0 <= index < len(results["params"]):
+        raise IndexError(
+            f"best_index_ index out of range: refit gave {index}, of {len(results['params'])} rows"
+        )
+    if doubt := _doubt(results, index, metric):
+        warnings.warn(doubt, stacklevel=4)
+    return index
+
+
+def _doubt(results: dict[str, Any], index: int, metric: str) -> str | None:
+    resource = results["resource"][index]
+    top = results["resource"].max()
+    if resource < top:
+        return (
+            f"refit picked row {index}, which was scored with a resource of only {resource} out of {top}; "
+            "to compare like with like, pick among the rows with the highest 'resource'"
+        )
+    leads = [key.removeprefix(_RANK) for key in results if key.startswith(_RANK) and results[key][index] == 1]
+    if leads and metric not in leads:
+        return (
+            f"refit picked the best finalist by {leads[0]!r}, but the finalists were chosen by {metric!r}; "
+            f"to search for the best {leads[0]!r}, list it first in scoring"
+        )
+    return None

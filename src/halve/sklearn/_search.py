@@ -8,14 +8,14 @@ from typing import Any
 import anyio
 from attrs import frozen
 
+from .._model.evaluation import Evaluation
+from .._model.limits import Limits
+from .._model.plan import Plan
+from .._model.result import Result
 from .._runner.entry import run_blocking
+from .._space.space import Point
 from .._sweep import Sweep
-from .._values.errors import SweepAborted
-from .._values.evaluation import Evaluation
-from .._values.limits import Limits
-from .._values.plan import Plan
-from .._values.result import Result
-from .._values.space import Point
+from .._util.errors import SweepAborted
 from ..events import EvaluationFinished, Event, SweepStarted, TrialEliminated
 from ..samplers import Random
 from ._checkpoint import Checkpoint
@@ -26,7 +26,7 @@ _LOOKAHEAD = 4
 
 
 @frozen(kw_only=True)
-class Search:
+class TwoStageSearch:
     """``report`` hears of each evaluation once its score is final."""
 
     evaluator: Evaluator
@@ -57,7 +57,8 @@ class Search:
         return self._races and evaluation.budget == self.evaluator.top and evaluation.score is not None
 
     def _brackets(self) -> list[Evaluation]:
-        evaluator, space = self.evaluator, self.evaluator.space.plain
+        evaluator = self.evaluator
+        space = self.evaluator.space.plain
         evaluations: list[Evaluation] = []
 
         def listen(event: Event) -> None:
@@ -96,7 +97,8 @@ class Search:
             points = [point for point in points if evaluator.is_sound(point, evaluator.top)]
 
     def _race(self, points: list[Point]) -> bool:
-        evaluator, top = self.evaluator, self.evaluator.top
+        evaluator = self.evaluator
+        top = self.evaluator.top
 
         def listen(event: Event) -> None:
             if isinstance(event, SweepStarted):
@@ -145,7 +147,8 @@ class _Watched:
     def __init__(
         self, evaluate: Callable[[Any, int], Awaitable[Any]], listen: Callable[[Event], None]
     ) -> None:
-        self._evaluate, self._listen = evaluate, listen
+        self._evaluate = evaluate
+        self._listen = listen
         self.error: Exception | None = None
 
     async def objective(self, config: dict[str, Any], budget: int) -> Any:
@@ -158,7 +161,8 @@ class _Watched:
         return await anyio.sleep_forever()
 
     async def run(self, sweep: Sweep) -> Result:
-        self._started, self._scope = anyio.Event(), anyio.CancelScope()
+        self._started = anyio.Event()
+        self._scope = anyio.CancelScope()
         with self._scope:
             async with sweep.events() as events:
                 async for event in events:

@@ -10,15 +10,13 @@ from attrs import evolve
 from scipy import stats
 from sklearn.model_selection import ParameterGrid
 
-from .._values.checks import brief
-from .._values.errors import DefinitionError, SpaceError
-from .._values.foreign import tuner_of
-from .._values.literals import NotLiteral, identity, to_json, unwrapped
-from .._values.nodes import Categorical, Node
-from .._values.parameters import Branch, Choice, Float, Int
-from .._values.space import Point, Space
-from .._values.space_parser import MAX_DEPTH, parse_space
-from .._values.vectors import is_vector, items_of
+from .._space.foreign import tuner_of
+from .._space.options import is_vector, items_of
+from .._space.parameters import Branch, Choice, Float, Int
+from .._space.parser import MAX_DEPTH, parse_space
+from .._space.space import Categorical, Node, Point, Space
+from .._util.errors import DefinitionError, SpaceError, brief
+from .._util.literals import NotLiteral, identity, to_json, unwrapped
 
 _WHICH_DICT = "(dict)"  # the choice among a list of dicts
 _TAIL = 1e-4  # the quantiles 0 and 1 may be infinite, or outside the support
@@ -144,7 +142,8 @@ def _sample(distribution: Any, seed: int) -> Any:
 
 
 def _from_tuple(name: str, entry: tuple[Any, ...]) -> Any:
-    ends, tags = entry[:2], entry[2:]
+    ends = entry[:2]
+    tags = entry[2:]
     is_numeric = all(isinstance(end, numbers.Real) and not isinstance(end, bool) for end in ends)
     if len(entry) not in (2, 3) or not is_numeric or not all(isinstance(tag, str) for tag in tags):
         return _distinct(name, entry)

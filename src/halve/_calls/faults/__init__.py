@@ -12,7 +12,7 @@ import inspect
 import traceback
 from typing import NamedTuple
 
-from ..._values.errors import Retry
+from ..._util.errors import Retry
 from ..secrets import attribute, redact
 from . import connections, messages, waits
 from .inspection import summary, text

@@ -37,7 +37,8 @@ _ACCOUNT = (
 _MONEY = (
     r"(?:insufficient|not enough|out of|no|have any|used all(?: \w+)?) (?:account |prepaid )?"
     rf"(?:credits?|balance|funds)|(?:credits?|balance){_IS}(?:too low|insufficient|exhausted|depleted)"
-    r"|insufficient quota|spend(?:ing)? (?:limit|cap)|billing (?:hard )?limit|billing to be enabled"
+    r"|insufficient (?:\w+ )?quota|quota is not enough|spend(?:ing)? (?:limit|cap)"
+    r"|billing (?:hard )?limit|billing to be enabled"
     r"|enable billing|billing required|payment (?:required|failed|declined)|invalid payment|unpaid"
     rf"|arrearage|exceeded budget|(?:trial|invoice|bill){_IS}(?:ended|expired|overdue|past due)"
     rf"|free tier(?: \w+){{0,3}}{_IS}exhausted"

@@ -7,22 +7,20 @@ first. So while an example is a suspect, few later ones start, and those that fa
 import heapq
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from attrs import Factory, define
 
 from ..._calls.examples import OverExamples
-from ..._calls.reply import Reply
-from ..._calls.task import Call
+from ..._model.comparison import mean_and_stderr
+from ..._model.evaluation import Evaluation, Job, Outcome
+from ..._model.limits import Limits
 from ..._scheduling.failures import PendingCall
-from ..._values.comparison import mean_and_stderr
-from ..._values.evaluation import Evaluation, Job
-from ..._values.limits import Limits
-from ..._values.outcome import Outcome
-from ..._values.space import Point
-from ...executors._base import Workers
+from ..._space.space import Point
+from ...executors._protocol import Workers
 from ..recorder import Payment, Recorder
+from . import Objective
 
 _MOST_SUSPECTS = 16  # of one config, under `on_error`
 
@@ -46,20 +44,11 @@ class _Progress:
     is_provisional: bool = False  # the example at `complete` has failed its jobs for now
 
 
-class ExamplesObjective:
-    def __init__(
-        self,
-        recorder: Recorder,
-        workers: Workers,
-        examples: OverExamples,
-        outcomes: dict[Point, dict[int, Outcome]],
-        limits: Limits,
-    ) -> None:
-        self._recorder = recorder
-        self._workers = workers
+class ExamplesObjective(Objective):
+    def __init__(self, recorder: Recorder, workers: Workers, limits: Limits, examples: OverExamples) -> None:
+        super().__init__(recorder, workers, limits)
         self._examples = examples
-        self._outcomes = outcomes
-        self._timeout = limits.timeout
+        self._outcomes = recorder.history.calls
         self._is_capped = limits.max_cost is not None
         self._progress: dict[Point, _Progress] = {}
         self._unserved: deque[tuple[Job, _Progress]] = deque()  # jobs that may need more calls
@@ -95,14 +84,8 @@ class ExamplesObjective:
             self._unserved.popleft()
         return None
 
-    async def attempt(self, call: PendingCall) -> tuple[Reply, float | None]:
-        request = Call(call.job.point, call.example, None, call.is_decisive)
-        reply = await self._workers.run(request, self._timeout)
-        outcome = reply.outcome
-        if outcome.error is not None:
-            named = outcome._replace(error=self._examples.blame(call.example, outcome.error))
-            reply = reply._replace(outcome=named)
-        return reply, outcome.cost
+    def explain(self, call: PendingCall, error: str) -> str:
+        return self._examples.blame(call.example, error)
 
     def doubt(self, call: PendingCall) -> bool:
         progress = self._progress[call.job.point]
@@ -156,6 +139,10 @@ class ExamplesObjective:
         self._suspects.clear()
         for point, old in self._progress.items():
             self._progress[point] = _Progress(old.outcomes, old.failed_at, old.error)
+
+    def prices(self) -> Iterator[tuple[Point, int, float | None]]:
+        for point, outcomes in self._outcomes.items():
+            yield from ((point, 1, outcome.cost) for outcome in outcomes.values())
 
     def _must_wait(self, progress: _Progress) -> bool:
         if not progress.outcomes:

@@ -1,61 +1,31 @@
-"""The usual objective, where one call is one evaluation, and what the workers need of every kind.
+"""The usual objective, where one call is one evaluation.
 
 No call is paid for twice. A job whose result is known takes it over, and one whose twin is under way waits
 for that. An objective that takes a `trial` may want a new seed, so its jobs are twins only within a trial.
 """
 
-from collections.abc import Hashable, Iterable
-from typing import Protocol
+from collections.abc import Awaitable, Hashable, Iterable, Iterator
 
 from ..._calls.reply import Reply
-from ..._calls.task import Call
+from ..._model.evaluation import Evaluation, Job, Outcome
+from ..._model.limits import Limits
 from ..._scheduling.failures import PendingCall
-from ..._values.evaluation import Evaluation, Job
-from ..._values.outcome import Outcome
-from ...executors._base import Workers
+from ..._space.space import Point
+from ...executors._protocol import Workers
 from ..recorder import Payment, Recorder
 from ..trial_folders import TrialFolders
+from . import Objective
 
 
-class Objective(Protocol):
-    advice: str  # for the message of an abort
-
-    def begin(self, job: Job) -> PendingCall | None:
-        """Take on a job, and give its first call. None if it needs no call of its own."""
-
-    def next_call(self) -> PendingCall | None:
-        """Another call of a job that has begun."""
-
-    async def attempt(self, call: PendingCall) -> tuple[Reply, float | None]:
-        """Make the call once. Gives its reply, and the cost that it reported."""
-
-    def doubt(self, call: PendingCall) -> bool:
-        """Hear that a call has failed. False if it is put aside, to come from ``next_call`` if needed."""
-
-    def conclude(self, call: PendingCall, outcome: Outcome, payment: Payment | None) -> None:
-        """Record a call's result, with any evaluation that it completes."""
-
-    def fail_provisionally(self, call: PendingCall, outcome: Outcome) -> None:
-        """Record a failure for the jobs that wait for a suspect."""
-
-    def control(self) -> PendingCall | None:
-        """The cheapest call that has succeeded before."""
-
-    def void(self, voided: Iterable[Evaluation]) -> None:
-        """Forget the jobs under way. ``voided`` have left the history, but may be taken over again."""
-
-
-class OneCallEach:
-    """What the objectives that need one call for each job have in common."""
-
-    advice = ""
-
-    def __init__(self, recorder: Recorder, folders: TrialFolders | None, spare: Iterable[Evaluation]) -> None:
-        self._recorder = recorder
+class FunctionObjective(Objective):
+    def __init__(
+        self, recorder: Recorder, workers: Workers, limits: Limits, folders: TrialFolders | None
+    ) -> None:
+        super().__init__(recorder, workers, limits)
         self._folders = folders
         self._known: dict[Hashable, Evaluation] = {}
         self._twins: dict[Hashable, list[Job]] = {}  # of each pending call
-        self.void(spare)
+        self.void(recorder.history.spare)
         if folders is None:
             self.void(recorder.core.evaluations())
 
@@ -71,11 +41,10 @@ class OneCallEach:
             return PendingCall(job, key, self._size(job))
         return None
 
-    def next_call(self) -> None:
-        return None
-
-    def doubt(self, call: PendingCall) -> bool:
-        return True
+    def attempt(self, call: PendingCall) -> Awaitable[Reply]:
+        if self._folders is None:
+            return self._workers.run(call.request(), self._timeout)
+        return self._attempt_with_state(call, self._folders)
 
     def conclude(self, call: PendingCall, outcome: Outcome, payment: Payment | None) -> None:
         recorder = self._recorder
@@ -103,6 +72,17 @@ class OneCallEach:
         for evaluation in voided:
             self._remember(evaluation)
 
+    def prices(self) -> Iterator[tuple[Point, int, float | None]]:
+        history = self._recorder.history
+        for e in self._recorder.core.evaluations():
+            if e.reached is None:
+                is_continued = history.incremental and e.trial_id != e.slot
+                yield (
+                    e.point,
+                    history.plan.brackets[e.bracket].price(e.round, is_continued),
+                    e.metrics.get("cost"),
+                )
+
     def _remember(self, evaluation: Evaluation) -> None:
         self._known[self._key(evaluation)] = evaluation
         if self._folders is not None:
@@ -114,26 +94,10 @@ class OneCallEach:
     def _size(self, job: Job) -> int:
         return job.budget
 
-
-class FunctionObjective(OneCallEach):
-    def __init__(
-        self,
-        recorder: Recorder,
-        folders: TrialFolders | None,
-        spare: Iterable[Evaluation],
-        workers: Workers,
-        timeout: float | None,
-    ) -> None:
-        super().__init__(recorder, folders, spare)
-        self._workers = workers
-        self._timeout = timeout
-
-    async def attempt(self, call: PendingCall) -> tuple[Reply, float | None]:
-        job = call.job
-        folders = self._folders
-        trial = None if folders is None else await folders.prepare(job, job.previous)
-        reply = await self._workers.run(Call(job.point, job.budget, trial, call.is_decisive), self._timeout)
-        if folders is not None and trial is not None:
-            keep = reply.outcome.score is not None and not call.is_control
-            call.state = await folders.collect(trial, keep)
-        return reply, reply.outcome.cost
+    async def _attempt_with_state(self, call: PendingCall, folders: TrialFolders) -> Reply:
+        trial = await folders.prepare(call.job, call.job.previous)
+        reply = await self._workers.run(call.request(trial), self._timeout)
+        call.state = await folders.collect(
+            trial, keep=reply.outcome.score is not None and not call.is_control
+        )
+        return reply

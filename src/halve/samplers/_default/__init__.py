@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from ..._values.space import Point
+from ..._space.space import Point
 from .._protocol import BuiltIn, Request
 from .opening import opening, revisit
 
@@ -22,7 +22,7 @@ class Default(BuiltIn):
         if "search" not in request.cache:
             if request.space.size == 1 or not _has_evidence(request):
                 return opening(request)
-            from .search import Search  # brings in numpy
+            from .search import Search
 
             request.cache["search"] = Search(request)
         return request.cache["search"].propose(request) or opening(request)
@@ -32,7 +32,8 @@ def _has_evidence(request: Request) -> bool:
     """Whether there are enough scores to learn from. Once true, it stays true."""
     cache = request.cache
     if "scores" not in cache:
-        cache["scores"], cache["read"] = sum(e.score is not None for e in request.warm_start), 0
+        cache["scores"] = sum(e.score is not None for e in request.warm_start)
+        cache["read"] = 0
     cache["scores"] += sum(e.score is not None for e in request.history[cache["read"] :])
     cache["read"] = len(request.history)
     return bool(cache["scores"] >= _FEWEST_SCORES)

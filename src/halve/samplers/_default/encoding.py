@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._values.nodes import Categorical, Node, Numeric
-from ..._values.space import Point, Space
+from ..._space.space import Categorical, Node, Numeric, Point, Space
 from .linalg import Array
 
 _WIDEST_CODE = 24  # a choice with more options than this gets random codes instead of one column each
@@ -95,7 +94,8 @@ class Encoding:
             cells = self.cells[self._even]
             rows[:, self._even] = (np.minimum(np.floor(rows[:, self._even] * cells), cells - 1) + 0.5) / cells
         for axis, node in self._log_integers:
-            start, width = math.log(node.low - 0.5), math.log((node.high + 0.5) / (node.low - 0.5))
+            start = math.log(node.low - 0.5)
+            width = math.log((node.high + 0.5) / (node.low - 0.5))
             values = np.rint(np.exp(start + rows[:, axis] * width))
             rows[:, axis] = (np.log(np.minimum(np.maximum(values, node.low), node.high)) - start) / width
         if self.branching:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._values.evaluation import Evaluation
+from ..._model.evaluation import Evaluation
+from ..._model.goal import Goal
 from .encoding import Encoding
 from .linalg import Array
 
@@ -21,12 +22,12 @@ class Evidence(NamedTuple):
 
     @classmethod
     def of(
-        cls, evaluations: Sequence[Evaluation], encoding: Encoding, maximize: bool, earlier: bool = False
+        cls, evaluations: Sequence[Evaluation], encoding: Encoding, goal: Goal, earlier: bool = False
     ) -> "Evidence":
         return cls(
             encoding.rows([e.point for e in evaluations]),
             levels([e.budget for e in evaluations], earlier),
-            np.array([merit(e, maximize) for e in evaluations]),
+            np.array([merit(e, goal) for e in evaluations]),
         )
 
     def take(self, which: Array | slice) -> "Evidence":
@@ -45,7 +46,8 @@ class Evidence(NamedTuple):
 
     def values(self, warp: float) -> Array:
         """The merits on a scale that spreads out the best and bunches up the worst."""
-        values, typical = np.zeros(len(self.merits)), 0.0
+        values = np.zeros(len(self.merits))
+        typical = 0.0
         for source in (self.levels[:, 1] == 1, self.levels[:, 1] == 0):
             gaps = _gaps(self.levels[source, 0], self.merits[source])
             if len(behind := np.sort(gaps[gaps > 0])):
@@ -68,10 +70,10 @@ def levels(budgets: Sequence[float], earlier: bool = False) -> Array:
     return np.array([(math.log(max(budget, 1e-9), 3), earlier) for budget in budgets]).reshape(-1, 2)
 
 
-def merit(evaluation: Evaluation, maximize: bool) -> float:
+def merit(evaluation: Evaluation, goal: Goal) -> float:
     if (score := evaluation.score) is None:
         return math.nan
-    return min(max(score if maximize else -score, -_HUGE), _HUGE)
+    return min(max(-goal.loss(score), -_HUGE), _HUGE)
 
 
 def selection(budgets: Array, merits: Array, most: int) -> Array:

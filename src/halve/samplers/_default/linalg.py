@@ -17,7 +17,8 @@ _LARGEST_FACTOR = 32
 
 def product(left: Array, right: Array) -> Array:
     """``left @ right``, for two matrices."""
-    (rows, inner), columns = left.shape, right.shape[1]
+    (rows, inner) = left.shape
+    columns = right.shape[1]
     if rows == 1 or columns == 1:  # BLAS would take its vector routine, which has another threshold
         return np.einsum("ik,kj->ij", left, right)  # type: ignore[no-any-return]
     step = _MOST_PRODUCTS // max(1, inner * columns)
@@ -26,7 +27,8 @@ def product(left: Array, right: Array) -> Array:
     if step < 4:
         return np.hstack([product(left, half) for half in np.array_split(right, 2, axis=1)])
     step -= step % 4
-    whole, result = rows - rows % step, np.empty((rows, columns))
+    whole = rows - rows % step
+    result = np.empty((rows, columns))
     np.matmul(left[:whole].reshape(-1, step, inner), right, out=result[:whole].reshape(-1, step, columns))
     if whole < rows:
         result[whole:] = product(left[whole:], right)
@@ -43,7 +45,8 @@ def whitener(covariance: Array) -> Array:
     size = len(covariance)
     if size <= _LARGEST_FACTOR:
         return np.linalg.inv(np.linalg.cholesky(covariance).T)
-    half, result = size // 2, np.zeros((size, size))
+    half = size // 2
+    result = np.zeros((size, size))
     first = result[:half, :half] = whitener(covariance[:half, :half])
     across = product(covariance[half:, :half], first)
     second = result[half:, half:] = whitener(covariance[half:, half:] - product(across, across.T.copy()))

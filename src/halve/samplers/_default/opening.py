@@ -1,16 +1,18 @@
 """Proposals for the time before there is anything to learn from."""
 
 import heapq
+import math
 import random
 from typing import Any
 
-from ..._values.nodes import Categorical, Node, Numeric
-from ..._values.space import Point
+from ..._space.space import Categorical, Node, Normal, Numeric, Point
 from .._protocol import Request
-from .priors import bumps
 
 _REVISITS = 2
 _BLOCK = 8  # each run of this many trials is a Latin hypercube
+
+_LISTED_WIDTH = 0.08
+_MOST_BUMPS = 32
 
 
 def opening(request: Request) -> Point:
@@ -22,8 +24,8 @@ def revisit(request: Request) -> Point | None:
     """For the first trials of a warm start: the earlier sweep's best configs, moved into range."""
     if request.index is None or request.index >= _REVISITS or request.attempt:
         return None
-    sign = 1 if request.maximize else -1
-    ranks = ((e.budget, sign * e.score, -i) for i, e in enumerate(request.warm_start) if e.score is not None)
+    loss = request.goal.loss
+    ranks = ((e.budget, -loss(e.score), -i) for i, e in enumerate(request.warm_start) if e.score is not None)
     for *_, position in heapq.nlargest(8, ranks):
         if (point := _completed(request, request.warm_start[-position].point)) not in request.tried:
             return point
@@ -31,7 +33,8 @@ def revisit(request: Request) -> Point | None:
 
 
 def _completed(request: Request, given: Point) -> Point:
-    rng, point = request.rng(), list[Any]()
+    rng = request.rng()
+    point = list[Any]()
     index = None if request.attempt else request.index
     strata = random.Random(f"{request.seed} {(index or 0) // _BLOCK}")
     for node, value in zip(request.space.nodes, given, strict=True):
@@ -64,3 +67,13 @@ def _from_prior(node: Node, rng: random.Random) -> Any:
         return rng.choices(range(len(node.values)), node.prior)[0]
     centres, width = bumps(node)
     return node.from_unit(min(max(rng.gauss(rng.choice(centres), width), 0.0), 1.0))
+
+
+def bumps(node: Numeric) -> tuple[list[float], float]:
+    """The centres of equally likely bell curves, and their common width."""
+    if isinstance(node.prior, Normal):
+        centre = node.to_unit(node.prior.mean)
+        width = node.to_unit(node.prior.mean + node.prior.std) - centre
+        return [centre], min(max(width, 1e-9), 1e3)
+    values = sorted(node.prior or ())
+    return [node.to_unit(value) for value in values[:: math.ceil(len(values) / _MOST_BUMPS)]], _LISTED_WIDTH

@@ -1,16 +1,18 @@
-"""Which kind of search proposes each trial."""
+"""Which kind of search proposes each trial, and the one kind that needs no model."""
+
+import random
 
 import numpy as np
 
-from ..._values.space import Point
+from ..._model.evaluation import Evaluation
+from ..._space.space import Point
 from .._protocol import Request
 from .encoding import Encoding
-from .local import LocalSearch
-from .nudge import Nudger
-from .wide import WideSearch
+from .global_search import GlobalSearch
+from .local_search import LocalSearch
 
-_LAST_WIDE = 1500  # in evaluations
-_NUDGE_SHARE = 0.4
+_LAST_GLOBAL = 1500  # in evaluations
+_MUTATION_SHARE = 0.4
 
 
 class Search:
@@ -18,19 +20,57 @@ class Search:
 
     def __init__(self, request: Request) -> None:
         encoding = Encoding(request.space)
-        self._wide, self._local, self._nudger = (
-            WideSearch(encoding, request),
-            LocalSearch(encoding),
-            Nudger(encoding),
-        )
+        self._global = GlobalSearch(encoding, request)
+        self._local = LocalSearch(encoding)
+        self._mutation = MutationSearch(encoding)
         self._early = min(max(15 * len(encoding.axes), 60), 200)
 
     def propose(self, request: Request) -> Point | None:
         size = len(request.history)
         kind, move, *entropy = request.uniforms(4)
         early = self._early * (1 if len(request.budgets) == 1 else 2)
-        if size < _LAST_WIDE and kind * size**2 < early**2:
-            return self._wide.propose(request, np.random.default_rng([int(u * 2**53) for u in entropy]))
-        return (self._local.propose(request) if move >= _NUDGE_SHARE else None) or self._nudger.propose(
+        if size < _LAST_GLOBAL and kind * size**2 < early**2:
+            return self._global.propose(request, np.random.default_rng([int(u * 2**53) for u in entropy]))
+        return (self._local.propose(request) if move >= _MUTATION_SHARE else None) or self._mutation.propose(
             request
         )
+
+
+class MutationSearch:
+    def __init__(self, encoding: Encoding) -> None:
+        self._encoding = encoding
+        self._read = 0
+        self._best: tuple[tuple[int, float], Evaluation] | None = None
+
+    def propose(self, request: Request) -> Point | None:
+        """The best config with one parameter changed, or with more if that has been tried."""
+        for evaluation in request.history[self._read :]:
+            if (score := evaluation.score) is not None:
+                rank = evaluation.budget, -request.goal.loss(score)
+                if self._best is None or rank >= self._best[0]:  # a tie moves on, to cross plateaus
+                    self._best = rank, evaluation
+        self._read = len(request.history)
+        if self._best is None:
+            return None
+        encoding = self._encoding
+        rng = request.rng()
+        row = encoding.row(self._best[1].point)
+        active = [axis for axis, unit in enumerate(row) if unit == unit]
+        row = [unit if unit == unit else rng.random() for unit in row]
+        kept = self._best[1].point
+        for _ in range(12):
+            axis = rng.choice(active)
+            row[axis] = self._moved(axis, row[axis], rng)
+            kept = tuple(None if own == axis else c for own, c in zip(encoding.axis_of, kept, strict=True))
+            # Untouched values are copied, because the way through the unit scale may round them.
+            pairs = zip(encoding.point(row), kept, strict=True)
+            point = tuple(new if new is None or old is None else old for new, old in pairs)
+            if point not in request.tried:
+                return point
+        return None
+
+    def _moved(self, axis: int, unit: float, rng: random.Random) -> float:
+        if not self._encoding.ordered[axis] or rng.random() < 0.4:
+            return rng.random()
+        reach = max(0.4 * 30 ** -rng.random(), 1 / float(self._encoding.cells[axis]))
+        return min(max(rng.gauss(unit, reach), 0.0), 1.0)

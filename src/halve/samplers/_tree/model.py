@@ -3,17 +3,19 @@
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
+from typing import Any, NamedTuple
 
-from ..._values.evaluation import Evaluation
-from ..._values.nodes import Numeric
-from ..._values.space import Point, Space
-from .archive import Archive
-from .tally import Tally
+from ..._model.evaluation import Evaluation
+from ..._model.goal import Goal
+from ..._space.space import Categorical, Numeric, Point, Space
+from ..._util.errors import brief
+from ..._util.text import Table
+from .learners import Archive, OptionRanks
 
 # One for each node of the space. A constant has nothing to learn.
-Learners = list[Archive | Tally | None]
+Learners = list[Archive | OptionRanks | None]
 
 # A budget's tree replaces that of a lower one once it has this much evidence. A result counts as 1.
 _ENOUGH = 25
@@ -25,7 +27,7 @@ def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
     return [
         Archive(node, position, min(3 * lambda_, 10.0))
         if isinstance(node, Numeric)
-        else Tally(node, depths.get(position), alpha)
+        else OptionRanks(node, depths.get(position), alpha)
         if len(node.values) > 1
         else None
         for position, node in enumerate(space.nodes)
@@ -34,7 +36,8 @@ def fresh_learners(space: Space, lambda_: float, alpha: float) -> Learners:
 
 def depths_of(space: Space) -> dict[int, int]:
     """The most parameters that can be active at once below each branching choice, and below -1, the root."""
-    depths, sizes = dict[int, int](), dict[tuple[int, int], int]()
+    depths = dict[int, int]()
+    sizes = dict[tuple[int, int], int]()
     for position, node in reversed(list(enumerate(space.nodes))):
         varies = isinstance(node, Numeric) or len(node.values) > 1
         branch = node.parent, node.option
@@ -53,7 +56,8 @@ class Ranks:
 
     def add(self, score: float) -> float:
         """Add a score, and give the share of earlier ones that it beats. A tie counts as half."""
-        settled, recent = self._settled, self._recent
+        settled = self._settled
+        recent = self._recent
         beaten = bisect_left(settled, score) + bisect_right(settled, score)
         beaten += bisect_left(recent, score) + bisect_right(recent, score)
         rank = beaten / (2 * self.count) if self.count else 0.5
@@ -70,7 +74,9 @@ class BudgetModel:
     """What the results at one budget have taught."""
 
     def __init__(self, start: Learners, gamma: float) -> None:
-        self.learners, self.ranks, self._gamma = list(map(copy, start)), Ranks(), gamma
+        self.learners = list(map(copy, start))
+        self.ranks = Ranks()
+        self._gamma = gamma
         self.leaders: deque[Point] = deque(maxlen=9)  # the latest configs to have been the best
         self.evidence = 0
         self._best = -math.inf
@@ -89,7 +95,7 @@ class BudgetModel:
         for position, learner in enumerate(self.learners):
             if learner is None or (coordinate := point[position]) is None:
                 continue
-            if isinstance(learner, Tally):
+            if isinstance(learner, OptionRanks):
                 learner.add(coordinate, rank)
                 if learner.has_branches and score is not None:
                     # A branch that starts badly is tuned by its own best trials, or it could never catch up.
@@ -101,8 +107,10 @@ class BudgetModel:
 class Model:
     """Scores at different budgets are never compared: each budget has a tree of its own."""
 
-    def __init__(self, start: Learners, gamma: float, maximize: bool) -> None:
-        self._start, self._gamma, self._sign = start, gamma, 1 if maximize else -1
+    def __init__(self, start: Learners, gamma: float, goal: Goal) -> None:
+        self._start = start
+        self._gamma = gamma
+        self._goal = goal
         self._budgets: dict[float, BudgetModel] = {}
         self._folded = 0
         self.current = BudgetModel(start, gamma)
@@ -115,12 +123,16 @@ class Model:
         self._folded = len(history)
 
     def add(self, evaluation: Evaluation, final_rank: float | None = None) -> None:
-        budget, score = evaluation.budget, evaluation.score
+        budget = evaluation.budget
+        score = evaluation.score
         if budget not in self._budgets:
             self._budgets[budget] = BudgetModel(self._start, self._gamma)
-        self._budgets[budget].add(evaluation.point, None if score is None else self._sign * score, final_rank)
+        self._budgets[budget].add(
+            evaluation.point, None if score is None else -self._goal.loss(score), final_rank
+        )
         if budget != self.budget and (self.budget is None or self._trust(budget) > self._trust(self.budget)):
-            self.budget, self.current = budget, self._budgets[budget]
+            self.budget = budget
+            self.current = self._budgets[budget]
 
     def inheritance(self) -> Learners:
         """The starting point of a sweep that is warm-started from this one."""
@@ -134,12 +146,12 @@ class Model:
         return min(self._budgets[budget].evidence, _ENOUGH), budget
 
 
-def final_ranks(evaluations: Sequence[Evaluation], maximize: bool) -> list[tuple[Evaluation, float]]:
+def final_ranks(evaluations: Sequence[Evaluation], goal: Goal) -> list[tuple[Evaluation, float]]:
     """Each with its rank among all the others at its budget, so that a good early trial gets its due."""
-    sign, scores = 1 if maximize else -1, dict[float, list[float]]()
+    scores = dict[float, list[float]]()
     for e in evaluations:
         if e.score is not None:
-            scores.setdefault(e.budget, []).append(sign * e.score)
+            scores.setdefault(e.budget, []).append(-goal.loss(e.score))
     for peers in scores.values():
         peers.sort()
 
@@ -147,4 +159,65 @@ def final_ranks(evaluations: Sequence[Evaluation], maximize: bool) -> list[tuple
         beaten = bisect_left(peers, score) + bisect_right(peers, score) - 1
         return beaten / (2 * len(peers) - 2) if len(peers) > 1 else 0.5
 
-    return [(e, 0.0 if e.score is None else rank(sign * e.score, scores[e.budget])) for e in evaluations]
+    return [(e, 0.0 if e.score is None else rank(-goal.loss(e.score), scores[e.budget])) for e in evaluations]
+
+
+class LearnedChoice(NamedTuple):
+    """The chance of each option (or label), in the space's order."""
+
+    options: tuple[Any, ...]
+    probabilities: tuple[float, ...]
+
+    def __str__(self) -> str:
+        ranked = sorted(zip(self.options, self.probabilities, strict=True), key=lambda pair: -pair[1])
+        shown = [f"{brief(option)} {probability:.0%}" for option, probability in ranked[:5]]
+        return ", ".join(shown + ["..."] * (len(ranked) > 5))
+
+
+class LearnedRange(NamedTuple):
+    """The weighted mean of the good values, and one standard deviation each way, on the parameter's scale."""
+
+    mean: float
+    low: float
+    high: float
+    n_results: int  # of the 25 values that it remembers; the rest are from the starting grid or a prior
+
+    def __str__(self) -> str:
+        return f"{self.mean:.4g} ({self.low:.4g} to {self.high:.4g}), from {self.n_results} good values"
+
+
+Belief = LearnedChoice | LearnedRange
+
+
+class Learned(Mapping[str, Belief]):
+    """From each parameter's path, such as ``"model['svm'].C"``, to what is known of it at ``budget``."""
+
+    def __init__(self, beliefs: dict[str, Belief], budget: float | None) -> None:
+        self._priors = beliefs
+        self.budget = budget
+
+    def __getitem__(self, path: str) -> Belief:
+        return self._priors[path]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._priors)
+
+    def __len__(self) -> int:
+        return len(self._priors)
+
+    def __repr__(self) -> str:
+        title = "Nothing learned yet" if self.budget is None else f"Learned at budget {self.budget:g}"
+        rows = [(path if path.isprintable() else repr(path), str(belief)) for path, belief in self.items()]
+        return Table(title, ("parameter", "favoured"), rows, "<<").text()
+
+
+def summary(space: Space, model: Model, progress: float) -> Learned:
+    beliefs: dict[str, Belief] = {}
+    for node, learner in zip(space.nodes, model.current.learners, strict=True):
+        if isinstance(learner, Archive):
+            beliefs[node.path] = LearnedRange(
+                node.from_unit(learner.mean), *learner.span(1), learner.n_results
+            )
+        elif isinstance(learner, OptionRanks) and isinstance(node, Categorical):
+            beliefs[node.path] = LearnedChoice(node.shown, tuple(learner.probabilities(progress)))
+    return Learned(beliefs, model.budget)

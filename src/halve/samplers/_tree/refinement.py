@@ -7,18 +7,20 @@ optimum is reached, and a gain in one parameter is lost among the changes in the
 from collections.abc import Sequence
 from typing import Any
 
-from ..._values.space import Point
-from .archive import Archive
+from ..._space.space import Point
+from .learners import Archive, OptionRanks
 from .model import BudgetModel
-from .tally import Tally
 
-_ONWARD, _TO_CENTRE, _JUMP = 0.15, 0.2, 0.15  # the shares of the moves; the rest are steps
+_ONWARD = 0.15
+_TO_CENTRE = 0.2
+_JUMP = 0.15  # the shares of the moves; the rest are steps
 _LONGEST_STEP = 0.3
 
 
 def refined(model: BudgetModel, draws: Sequence[float]) -> Point | None:
     """A neighbour of the best config, from three uniform numbers. None if there is nothing to move."""
-    point, (move, which, size) = list(model.leaders[-1]), draws
+    point = list(model.leaders[-1])
+    (move, which, size) = draws
     movable = [
         (position, learner)
         for position, learner in enumerate(model.learners)
@@ -27,7 +29,7 @@ def refined(model: BudgetModel, draws: Sequence[float]) -> Point | None:
     if not movable:
         return None
     position, learner = movable[int(which * len(movable))]
-    if isinstance(learner, Tally):
+    if isinstance(learner, OptionRanks):
         point[position] = (point[position] + 1 + int(size * (learner.count - 1))) % learner.count
     elif move < _ONWARD and len(model.leaders) > 3:
         _go_on(point, model.leaders[int(move / _ONWARD * (len(model.leaders) - 1))], 2 * size, movable)
@@ -45,7 +47,8 @@ def _go_on(point: list[Any], earlier: Point, reach: float, movable: list[tuple[i
     """Continue the line from an earlier best config, which follows a valley that no axis does."""
     for position, learner in movable:
         if isinstance(learner, Archive) and earlier[position] is not None:
-            here, there = learner.node.to_unit(point[position]), learner.node.to_unit(earlier[position])
+            here = learner.node.to_unit(point[position])
+            there = learner.node.to_unit(earlier[position])
             point[position] = learner.value_at(here + reach * (here - there))
 
 

@@ -6,16 +6,14 @@ from typing import Any
 
 from attrs import frozen
 
-from ..._values.checks import brief, finite_number, positive_number, whole_number
-from ..._values.errors import DefinitionError
-from ..._values.evaluation import Evaluation
-from ..._values.nodes import Node
-from ..._values.result import Result
-from ..._values.space import Point, Space
+from ..._model.evaluation import Evaluation
+from ..._model.goal import Goal
+from ..._model.result import Result
+from ..._space.space import Node, Point, Space
+from ..._util.errors import DefinitionError, brief, finite_number, positive_number, whole_number
 from .._protocol import BuiltIn, Request
-from .archive import Archive
-from .learned import Learned, summary
-from .model import Learners, Model, depths_of, final_ranks, fresh_learners
+from .learners import Archive
+from .model import Learned, Learners, Model, depths_of, final_ranks, fresh_learners, summary
 from .refinement import refined
 
 
@@ -61,7 +59,8 @@ class Tree(BuiltIn):
         model.catch_up(request.history)
         trial = len(request.history) if request.index is None else request.index
         progress = min(trial / max(request.horizon.stop, 1), 1.0)
-        nodes, tree = request.space.nodes, model.current
+        nodes = request.space.nodes
+        tree = model.current
         # A proposal that was tried already calls for a wider look.
         explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt**2 / (2 * most_active)
         draws = request.uniforms(1 + 3 * most_active)
@@ -74,9 +73,7 @@ class Tree(BuiltIn):
         """What this sampler makes of a result from any sampler. Print it, or index it by path."""
         if not isinstance(result, Result):
             raise DefinitionError(f"learned takes a Result, not {brief(result)}")
-        model = trained(
-            self, result.space, result.direction == "maximize", ((e, None) for e in result.evaluations)
-        )
+        model = trained(self, result.space, Goal(result.direction), ((e, None) for e in result.evaluations))
         planned = len(result.evaluations) if result.plan is None else result.plan.n_evaluations
         return summary(result.space, model, len(result.evaluations) / max(planned, 1))
 
@@ -104,18 +101,16 @@ class Tree(BuiltIn):
         return tuple(point)
 
     def _start(self, request: Request) -> tuple[Model, int]:
-        ranked = final_ranks(request.warm_start, request.maximize)
-        start = trained(self, request.space, request.maximize, ranked).inheritance()
+        ranked = final_ranks(request.warm_start, request.goal)
+        start = trained(self, request.space, request.goal, ranked).inheritance()
         most_active = max(depths_of(request.space)[-1], 1)
-        request.cache["tree"] = state = Model(start, self.gamma, request.maximize), most_active
+        request.cache["tree"] = state = Model(start, self.gamma, request.goal), most_active
         return state
 
 
-def trained(
-    tree: Tree, space: Space, maximize: bool, ranked: Iterable[tuple[Evaluation, float | None]]
-) -> Model:
+def trained(tree: Tree, space: Space, goal: Goal, ranked: Iterable[tuple[Evaluation, float | None]]) -> Model:
     """A model of finished evaluations. One without a rank is ranked among those before it."""
-    model = Model(fresh_learners(space, tree.lambda_, tree.alpha), tree.gamma, maximize)
+    model = Model(fresh_learners(space, tree.lambda_, tree.alpha), tree.gamma, goal)
     for evaluation, rank in ranked:
         model.add(evaluation, rank)
     return model

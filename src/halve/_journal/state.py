@@ -1,0 +1,201 @@
+"""What a checkpoint says has happened, built up line by line. Damage is a ``ValueError``."""
+
+from array import array
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._model.evaluation import Evaluation, Outcome, SavedState
+from .._model.history import History
+from .._model.result import Result, StopReason
+from .._model.schedules import Bracket
+from .._scheduling.failures import Unproven, consequences
+from .._scheduling.schedule import Schedule
+from .._space.space import Point, Space
+from .header import Header, read_plan
+from .records import CallLine, Line, ResultLine, SpendLine, StartLine, StopLine, VoidLine, read_metrics
+
+
+class JournalState(History):
+    """``live`` is the space with the user's own objects, if the checkpoint is read to be resumed."""
+
+    def __init__(self, path: Path, header: Header, space: Space, live: Space | None = None) -> None:
+        plan = read_plan(header.plan)
+        incremental = header.incremental or header.examples is not None
+        super().__init__(header.direction, live or space, plan, incremental, state_dir(path))
+        self.header = header
+        self.blocks: list[Sequence[Bracket]] = [plan.brackets]
+        self.evaluations: dict[int, Evaluation] = {}
+        self.stop: StopLine | None = None  # the last line, if it is one
+        self.size = self.length = 0  # bytes, with and without a torn last line
+        self._schedule = Schedule(self.blocks)
+        self._round = -1, -1, range(0), 0  # the latest result's bracket, round, slots and budget
+        self._slots = array("q")  # of each result line
+        self._afters = array("q")
+        self._failures: dict[int, int] = {}  # the number of each one's line, by slot
+        self._witnessed = 0  # a success started after this many lines
+        self._unassigned: dict[Point, float] = {}  # format 1 names no slot for a call's cost
+        self._conditions = [
+            (i, node.parent, node.option) for i, node in enumerate(space.nodes) if node.parent >= 0
+        ]
+
+    @property
+    def was_aborted(self) -> bool:
+        return self.stop is not None and self.stop.reason is StopReason.ABORTED
+
+    def apply(self, line: Line) -> None:
+        self.stop = None
+        if isinstance(line, ResultLine):
+            self._add_result(line)
+        elif isinstance(line, CallLine):
+            self._add_call(line)
+        elif isinstance(line, SpendLine):
+            self.pay(line.slot, line.paid, line.held)
+        elif isinstance(line, VoidLine):
+            self._void(line.slots)
+        elif isinstance(line, StartLine):
+            self._resume(line)
+        else:
+            self.stop = line
+
+    def doubtful(self) -> set[int]:
+        """The slots of the failures that any resume runs again."""
+        slots = set(self.provisional)
+        if not self._failures:
+            return slots
+        unproven = Unproven(self.evaluations.values())
+        is_complete = self._schedule.is_over(len(self.evaluations))
+        is_spoilt = unproven.highest < self.plan.max_budget or unproven.spoils(self.failed_before)
+        if self.was_aborted or (is_complete and is_spoilt):
+            slots.update(evaluation.slot for evaluation in unproven.failures)
+        if self.was_aborted or not is_complete or self.header.format == 1:
+            # An outage may show as timeouts, and format 1 tried nothing twice.
+            slots.update(slot for slot, number in self._failures.items() if number >= self._witnessed)
+        return slots
+
+    def with_consequences(self, slots: Collection[int], learns: bool) -> list[int]:
+        """The slots that must be voided together with these."""
+        if not slots:
+            return []
+        first = next(
+            number for number, slot in enumerate(self._slots) if self._is_latest(slot, number, slots)
+        )
+        later = {slot for slot, after in zip(self._slots, self._afters, strict=True) if after > first}
+        return consequences(slots, self.evaluations.values(), later, learns)
+
+    def to_result(self, running: bool) -> Result:
+        evaluations = tuple(map(self.evaluations.__getitem__, sorted(self.evaluations)))
+        reason = StopReason.INTERRUPTED if self.stop is None else self.stop.reason
+        # A run that stopped for no reason had no slot left, though its rules may have left some unused.
+        is_over = reason is None or self._schedule.is_over(len(evaluations))
+        return self.result(evaluations, is_over, reason, running)
+
+    def _is_latest(self, slot: int, number: int, slots: Collection[int]) -> bool:
+        return slot in slots and self._failures.get(slot, number) == number
+
+    def _resume(self, line: StartLine) -> None:
+        self._void(line.voided)
+        if line.retry_examples:
+            self._forget_failed_examples()
+        if line.plan is not None:
+            plan = read_plan(line.plan)
+            if plan.brackets[: len(self.plan.brackets)] != self.plan.brackets:
+                raise ValueError("its plan does not extend the one before")
+            self.blocks.append(plan.brackets[len(self.plan.brackets) :])
+            self._schedule = Schedule(self.blocks)
+            self.plan = plan
+
+    def _void(self, slots: Iterable[int]) -> None:
+        for slot in slots:
+            if (evaluation := self.evaluations.pop(slot, None)) is None:
+                raise ValueError(f"it voids slot {slot}, which has no result")
+            if evaluation.score is not None:
+                self.spare.append(evaluation)
+            else:
+                self.failed_before.add(slot)
+                self.provisional.discard(slot)
+                del self._failures[slot]
+
+    def _forget_failed_examples(self) -> None:
+        for point, outcomes in self.calls.items():
+            self.calls[point] = {i: outcome for i, outcome in outcomes.items() if outcome.error is None}
+
+    def _add_call(self, line: CallLine[Any]) -> None:
+        self._check_point(line.config)
+        outcome = Outcome(line.score, read_metrics(line.metrics), line.error)
+        self.calls.setdefault(line.config, {})[line.example] = outcome
+        self.pay(line.slot, outcome.cost or 0.0, line.held)
+        if line.slot is None and outcome.cost:
+            self._unassigned[line.config] = self._unassigned.get(line.config, 0.0) + outcome.cost
+
+    def _add_result(self, line: ResultLine[Any]) -> None:
+        slot = line.slot
+        bracket, round_, slots, budget = self._round
+        if line.bracket != bracket or line.round != round_:
+            bracket = line.bracket
+            round_ = line.round
+            slots = self._schedule.slots(bracket, round_) if self._schedule.has(bracket) else range(0)
+            budget = self.plan.brackets[bracket].rounds[round_].budget
+            self._round = bracket, round_, slots, budget
+        if slot not in slots or line.budget != budget or line.trial > slot:
+            raise ValueError("the result has no place in the plan")
+        number = self.n_results
+        if line.after > number:
+            raise ValueError("a result that came before it is missing")
+        if (line.score is None) == (line.error is None):
+            raise ValueError("a result has either a score or an error")
+        if self._conditions:
+            self._check_point(line.config)
+        evaluation = Evaluation(
+            slot,
+            slot if line.trial == slot else line.trial,  # one int object, not two
+            bracket,
+            round_,
+            budget,
+            line.config,
+            self.space,
+            line.score,
+            line.metrics and read_metrics(line.metrics),
+            line.error,
+            line.started,
+            line.finished,
+            line.stderr,
+            line.state and SavedState(*line.state),
+            line.reached,
+        )
+        self.n_results += 1
+        self._slots.append(slot)
+        self._afters.append(line.after)
+        if line.paid or line.held:
+            self.pay(slot, line.paid, line.held)
+        if self._unassigned and line.config in self._unassigned:
+            self.paid[slot] = self.paid.get(slot, 0.0) + self._unassigned.pop(line.config)
+        if slot in self.evaluations:
+            self._revise(evaluation)
+            return
+        self.evaluations[slot] = evaluation
+        if line.score is None:
+            self._failures[slot] = number
+            if line.provisional:
+                self.provisional.add(slot)
+        elif line.after > self._witnessed and not line.cached:
+            self._witnessed = line.after
+
+    def _revise(self, evaluation: Evaluation) -> None:
+        """A second result for a slot is the verdict on its provisional failure."""
+        if evaluation.slot not in self.provisional:
+            raise ValueError(f"slot {evaluation.slot} already has a result")
+        if evaluation.score is None:
+            self.provisional.remove(evaluation.slot)
+            self.evaluations[evaluation.slot] = evaluation
+        else:  # it waits until the failure has been voided
+            self.spare.append(evaluation)
+
+    def _check_point(self, point: Point) -> None:
+        for position, parent, option in self._conditions:
+            if (point[position] is None) == (point[parent] == option):
+                raise ValueError("the config has a parameter that is not active, or lacks one that is")
+
+
+def state_dir(checkpoint: Path) -> Path:
+    return checkpoint.with_name(checkpoint.name + ".state")

@@ -1,0 +1,1 @@
+"""The immutable values of a sweep, with no I/O: plans, goals, evaluations and results."""

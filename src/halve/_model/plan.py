@@ -1,0 +1,283 @@
+"""The immutable plan of a sweep, and how ``Plan.auto`` spends a total budget.
+
+Its brackets are small, so that there is a result early and the sampler soon hears how its picks end up.
+None starts below a ninth of the top budget, where scores often say nothing about the end.
+"""
+
+from collections.abc import Iterable
+from itertools import groupby, pairwise
+from typing import Any
+
+from attrs import evolve, field, frozen
+
+from .._util.errors import DefinitionError, brief, whole_number
+from .._util.text import Table, counted
+from .schedules import Bracket, Round, hyperband_brackets, successive_halving_schedule
+
+_EXPLORATION = 40  # in evaluations at the top budget; by then, a ninth has told what it can
+
+MAX_EVALUATIONS = 20_000_000
+MAX_BRACKETS = 1_000_000
+
+
+@frozen
+class AutoPlanArgs:
+    """The arguments of ``Plan.auto``."""
+
+    max_budget: int
+    total_budget: int
+    min_budget: int
+    incremental: bool
+
+
+def _auto_brackets(allowance: AutoPlanArgs, already: int = 0) -> list[tuple[Bracket, int]]:
+    """Brackets, each with how often it repeats, for what is left after ``already`` is spent."""
+    top = allowance.max_budget
+    incremental = allowance.incremental
+    left = allowance.total_budget - already
+    low, middle = (max(allowance.min_budget, (top + share // 2) // share) for share in (9, 3))
+    if left < top:
+        return []
+    if 2 * low > top:  # screening would cost more than it saves
+        return [(Bracket((Round(left // top, top),)), 1)]
+    opening = _auto_bracket(min(12, round(1.4 * top / low)), low, top)
+    exploring = _auto_bracket(
+        min(14, round(1.6 * top / low)), low, top, middle if middle >= 2 * low else None
+    )
+    refining = _auto_bracket(5, middle, top) if middle > low and 2 * middle <= top else exploring
+    runs = []
+    spent = already
+    for bracket, until in ((opening, 1), (exploring, _EXPLORATION * top), (refining, allowance.total_budget)):
+        cost = bracket.total_budget(incremental)
+        wanted = -((spent - until) // cost)
+        if (count := min(wanted, (allowance.total_budget - spent) // cost)) > 0:
+            runs.append((bracket, count))
+            spent += count * cost
+        if count < wanted:
+            break
+    return _with_remainder(runs, allowance.total_budget - spent, bracket.rounds[0].budget, allowance)
+
+
+def _with_remainder(
+    runs: list[tuple[Bracket, int]], left: int, low: int, allowance: AutoPlanArgs
+) -> list[tuple[Bracket, int]]:
+    """What can't pay for another whole bracket buys a smaller one, or else more configs in the last."""
+    top = allowance.max_budget
+    if left < top:
+        last, count = runs.pop()
+        start, *later = last.rounds
+        widened = Bracket((Round(start.n_configs + left // start.budget, start.budget), *later))
+        return [*runs, *([(last, count - 1)] if count > 1 else []), (widened, 1)]
+    n_configs = (left - top) // low + allowance.incremental
+    return [*runs, (_auto_bracket(n_configs, low, top) if n_configs > 1 else Bracket((Round(1, top),)), 1)]
+
+
+def _auto_bracket(n_configs: int, low: int, top: int, middle: int | None = None) -> Bracket:
+    return Bracket((Round(n_configs, low), *([Round(2, middle)] if middle else []), Round(1, top)))
+
+
+@frozen(repr=False)
+class Plan:
+    """How many configs are tried at which budgets. Make one with a class method."""
+
+    brackets: tuple[Bracket, ...]
+    allowance: AutoPlanArgs | None = field(default=None, eq=False)  # set by `auto`
+    n_evaluations: int = field(init=False, eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        if not isinstance(self.brackets, tuple) or {type(b) for b in self.brackets} != {Bracket}:
+            raise DefinitionError("a plan needs at least one bracket; write it as Plan.of([(9, 1), (3, 3)])")
+        object.__setattr__(self, "n_evaluations", sum(bracket.n_evaluations for bracket in self.brackets))
+        _check_size(self.n_evaluations, len(self.brackets))
+
+    @classmethod
+    def hyperband(
+        cls, max_budget: int, *, min_budget: int = 1, eta: int = 3, n_brackets: int | None = None
+    ) -> "Plan":
+        """Hyperband's brackets, or the ``n_brackets`` most exploratory of them."""
+        low, high = _budget_range(min_budget, max_budget)
+        brackets = hyperband_brackets(high, whole_number("eta", eta, 2), low)
+        if n_brackets is not None and whole_number("n_brackets", n_brackets) > len(brackets):
+            raise DefinitionError(
+                f"n_brackets is {n_brackets}, but budgets {low} to {high} give {len(brackets)}; "
+                "repeat a plan with `plan * n`"
+            )
+        return cls(tuple(brackets[:n_brackets]))
+
+    @classmethod
+    def successive_halving(
+        cls, n_configs: int, *, min_budget: int = 1, eta: int = 3, max_budget: int | None = None
+    ) -> "Plan":
+        """One bracket. With ``max_budget``, no round goes past it and the last is raised to it."""
+        rounds = successive_halving_schedule(
+            whole_number("n_configs", n_configs),
+            whole_number("min_budget", min_budget),
+            whole_number("eta", eta, 2),
+        )
+        if max_budget is not None:
+            low, high = _budget_range(min_budget, max_budget)
+            kept = max(sum(budget <= high for _, budget in rounds), 1 + (low < high))
+            *rounds, last = rounds[:kept]
+            rounds.append(Round(last.n_configs, high))
+        return cls.of(rounds)
+
+    @classmethod
+    def flat(cls, n_trials: int, *, budget: int = 1) -> "Plan":
+        """Every trial at one budget, with no halving."""
+        return cls.of([(whole_number("n_trials", n_trials), budget)])
+
+    @classmethod
+    def auto(
+        cls, max_budget: int, total_budget: int, *, min_budget: int = 1, incremental: bool = False
+    ) -> "Plan":
+        """The best use that we know of ``total_budget``, never more.
+
+        Set ``incremental`` if a promoted trial pays only for the added budget.
+        """
+        low, high = _budget_range(min_budget, max_budget)
+        total = whole_number("total_budget", total_budget)
+        if total < high:
+            raise DefinitionError(
+                f"total_budget ({total}) can't pay for one evaluation at max_budget ({high})"
+            )
+        return _spending(AutoPlanArgs(high, total, low, bool(incremental)))
+
+    @classmethod
+    def of(cls, *brackets: Bracket | Iterable[tuple[int, int]]) -> "Plan":
+        """Hand-made brackets, each a list of ``(n_configs, budget)``."""
+        return cls(tuple(_bracket(number, rounds) for number, rounds in enumerate(brackets)))
+
+    @property
+    def n_trials(self) -> int:
+        """The configs tried, if no failure leaves a slot to refill."""
+        return sum(bracket.n_configs for bracket in self.brackets)
+
+    @property
+    def budgets(self) -> tuple[int, ...]:
+        """The distinct budgets, ascending."""
+        return tuple(sorted({budget for bracket in set(self.brackets) for _, budget in bracket.rounds}))
+
+    @property
+    def max_budget(self) -> int:
+        return max(bracket.rounds[-1].budget for bracket in self.brackets)
+
+    def total_budget(self, incremental: bool = False) -> int:
+        """With ``incremental``, a promoted trial pays only for the added budget."""
+        return sum(bracket.total_budget(incremental) for bracket in self.brackets)
+
+    def __add__(self, other: "Plan") -> "Plan":
+        if not isinstance(other, Plan):
+            return NotImplemented
+        return Plan(self.brackets + other.brackets)
+
+    def __mul__(self, times: int) -> "Plan":
+        times = whole_number("the number of repeats", times)
+        _check_size(self.n_evaluations * times, len(self.brackets) * times)
+        return Plan(self.brackets * times)
+
+    __rmul__ = __mul__
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+    def _table(self, incremental: bool = False) -> Table:
+        rows = []
+        first = 0
+        cycle = _cycle(self.brackets)
+        for bracket, equal in groupby(cycle):
+            count = sum(1 for _ in equal)
+            rows.append(
+                (
+                    f"{first}-{first + count - 1}" if count > 1 else str(first),
+                    " > ".join(f"{n}@{budget}" for n, budget in bracket.rounds),
+                    f"{count * bracket.n_evaluations:,}",
+                    f"{count * bracket.total_budget(incremental):,}",
+                )
+            )
+            first += count
+        if repeats := len(self.brackets) // len(cycle) - 1:
+            once = Plan(cycle)
+            rows.append(
+                (
+                    f"{first}-{len(self.brackets) - 1}",
+                    f"the above, {counted(repeats, 'more time')}",
+                    f"{repeats * once.n_evaluations:,}",
+                    f"{repeats * once.total_budget(incremental):,}",
+                )
+            )
+        total = self.total_budget(incremental)
+        continued = self.total_budget(incremental=True)
+        size = f"{counted(self.n_trials, 'trial')}, {counted(self.n_evaluations, 'evaluation')}"
+        title = f"Plan: {size}, total budget {total:,}"
+        if continued != total:
+            title += f" ({continued:,} if trials continue)"
+        return Table(title, ("bracket", "rounds (configs@budget)", "evaluations", "budget"), rows, "<<>>")
+
+
+def _cycle(brackets: tuple[Bracket, ...]) -> tuple[Bracket, ...]:
+    """The ``plan`` of a ``plan * n``, if it is short and its brackets differ; otherwise all the brackets."""
+    for length in range(1, min(len(brackets) // 2, 64) + 1):
+        if len(brackets) % length == 0 and brackets[length:] == brackets[:-length]:
+            return brackets[:length] if length > 1 else brackets
+    return brackets
+
+
+def continuation(recorded: Plan, wanted: Plan) -> Plan | None:
+    """The plan to go on with, or None if ``wanted`` does not extend ``recorded``.
+
+    ``auto`` may change between releases, so recorded brackets win over recomputed ones.
+    """
+    if wanted.brackets[: len(recorded.brackets)] == recorded.brackets:
+        return wanted
+    old = recorded.allowance
+    new = wanted.allowance
+    if old is None or new is None or new != evolve(old, total_budget=max(old.total_budget, new.total_budget)):
+        return None
+    return recorded if new == old else _spending(new, recorded.brackets)
+
+
+def _spending(allowance: AutoPlanArgs, start: tuple[Bracket, ...] = ()) -> Plan:
+    runs = _auto_brackets(
+        allowance, already=sum(bracket.total_budget(allowance.incremental) for bracket in start)
+    )
+    _check_size(
+        sum(bracket.n_evaluations * count for bracket, count in runs), sum(count for _, count in runs)
+    )
+    return Plan(start + tuple(bracket for bracket, count in runs for _ in range(count)), allowance)
+
+
+def _check_size(n_evaluations: int, n_brackets: int) -> None:
+    for count, limit, noun in (
+        (n_evaluations, MAX_EVALUATIONS, "evaluations"),
+        (n_brackets, MAX_BRACKETS, "brackets"),
+    ):
+        if count > limit:
+            raise DefinitionError(f"the plan has {count:,} {noun}, over the limit of {limit:,}")
+
+
+def _budget_range(min_budget: int, max_budget: int) -> tuple[int, int]:
+    low = whole_number("min_budget", min_budget)
+    high = whole_number("max_budget", max_budget)
+    if low > high:
+        raise DefinitionError(f"min_budget ({low}) is above max_budget ({high})")
+    return low, high
+
+
+def _bracket(number: int, given: Any) -> Bracket:
+    try:
+        pairs = [(n, budget) for n, budget in (given.rounds if isinstance(given, Bracket) else given)]
+    except (TypeError, ValueError):
+        pairs = []
+    if not pairs:
+        raise DefinitionError(f"bracket {number} must be a list of (n_configs, budget), not {brief(given)}")
+    rounds = tuple(Round(whole_number("n_configs", n), whole_number("budget", b)) for n, b in pairs)
+    for before, after in pairwise(rounds):
+        if after.budget <= before.budget or after.n_configs > before.n_configs:
+            raise DefinitionError(
+                f"bracket {number}: {tuple(after)} can't follow {tuple(before)}; "
+                "each round needs a larger budget and no more configs"
+            )
+    return Bracket(rounds)

@@ -1,0 +1,82 @@
+"""An earlier result, carried into a space that may have changed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from attrs import evolve
+
+from .._space.secret_options import Digests, LoadedSpace
+from .._space.space import Categorical, Node, Numeric, Point, Space
+from .._util.errors import DefinitionError, SpaceError, brief
+from .._util.literals import name_of
+from .evaluation import Evaluation
+from .goal import Direction
+from .result import Result
+
+
+def translate(result: Result, space: Space, direction: Direction) -> tuple[Evaluation, ...]:
+    """The evaluations that say something about ``space``, with their times ending at 0.
+
+    Numbers out of range are kept. One is dropped if it took an option that ``space`` no longer has.
+    """
+    if not isinstance(result, Result):
+        raise DefinitionError(f"warm_start must be a Result, such as halve.load(path), not {brief(result)}")
+    if result.direction != direction:
+        raise DefinitionError(f"warm_start is from a sweep that would {result.direction}, not {direction}")
+    if not {node.name for node in result.space.nodes} & {node.name for node in space.nodes}:
+        raise DefinitionError("warm_start shares no parameter with the space")
+    end = max((evaluation.finished for evaluation in result.evaluations), default=0.0)
+    earlier = _revealed(result.space, space)
+    return tuple(
+        evolve(e, point=point, space=space, state=None, started=e.started - end, finished=e.finished - end)
+        for e in result.evaluations
+        if (point := _point((earlier or e.space).labels(e.point), space)) is not None
+    )
+
+
+def _revealed(loaded: Space, space: Space) -> Space | None:
+    """A loaded space, with the options of ``space`` for the stand-ins whose digests they have."""
+    if not isinstance(loaded, LoadedSpace):
+        return None
+    nodes = list(loaded.nodes)
+    for position, digests in loaded.digests.items():
+        if isinstance(node := nodes[position], Categorical):
+            nodes[position] = evolve(node, labels=_revealed_options(node, digests, space))
+    return Space(tuple(nodes))
+
+
+def _revealed_options(node: Categorical, digests: Digests, space: Space) -> tuple[Any, ...]:
+    shown = list(node.shown)
+    missing = dict(digests.options)
+    for other in space.nodes:
+        if other.name == node.name and isinstance(other, Categorical):
+            for option in (*(other.labels or ()), *other.values):
+                if missing and (index := missing.pop(digests.hasher.digest(option), None)) is not None:
+                    shown[index] = option
+    return tuple(shown)
+
+
+def _point(config: Mapping[str, Any], space: Space) -> Point | None:
+    point: list[Any] = []
+    for node in space.nodes:
+        coordinate: float | None = None
+        if node.parent < 0 or point[node.parent] == node.option:
+            if isinstance(node, Categorical) and len(node.values) == 1:
+                coordinate = 0  # a parameter that has been fixed, or a changed constant, loses no evaluation
+            elif node.name in config and (coordinate := _coordinate(node, config[node.name])) is None:
+                return None
+        point.append(coordinate)
+    return tuple(point)
+
+
+def _coordinate(node: Node, value: Any) -> float | None:
+    if isinstance(node, Numeric):
+        if type(value) not in (int, float) or not -1e308 < value < 1e308 or (node.log and value <= 0):
+            return None
+        return round(value) if node.integer else float(value)
+    try:
+        return node.coordinate(value, label_first=True)
+    except SpaceError:
+        # A loaded result has names in place of classes and functions.
+        named = (index for index, option in enumerate(node.shown) if name_of(option) == value)
+        return next(named, None) if isinstance(value, str) else None

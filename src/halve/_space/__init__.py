@@ -1,0 +1,1 @@
+"""Spaces: what users write, how it is checked, and the points that stand for configs."""

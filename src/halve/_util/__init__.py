@@ -1,0 +1,1 @@
+"""The bottom layer: tools that know nothing of sweeps."""

@@ -1,1 +1,0 @@
-"""The bottom layer: immutable values, with no I/O."""

@@ -1,0 +1,199 @@
+"""The search of the whole space: one model of all that is known, asked anew for each trial."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from ..._space.space import Point
+from .._protocol import Request
+from .encoding import Encoding
+from .evidence import Evidence, levels, merit, selection
+from .gp import Kernel, Posterior, Sites, fit
+from .linalg import Array
+from .priors import Priors
+
+_BOLDNESS = 2.5  # a fitted model is too sure of itself, so its deviation is multiplied by this
+_WARP = 0.2
+_CAUTION = 4  # the power of the chance of success
+_LEAPS = 0.3
+_FIT_STEPS = 14
+_REFIT_GROWTH = 1.12
+
+# How many evaluations the model sees.
+_MOST_SCORES = 128
+_MOST_EARLIER = 80
+_MOST_PENDING = 48
+_MOST_FAILURES = 24
+
+_Z = np.linspace(-8, 8, 801)
+_DENSITY = np.exp(-_Z * _Z / 2) / math.sqrt(math.tau)
+_BELOW = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
+_LOG_GAIN = np.log(_Z * _BELOW + _DENSITY)
+_WORTH_OF_DOUBT = _DENSITY / _BELOW  # what a unit of deviation adds to the gain, in units of the mean
+
+_CLIMBING_STEPS = 10
+_MOST_CHANGED = 6  # axes, on average
+
+
+class GlobalSearch:
+    def __init__(self, encoding: Encoding, request: Request) -> None:
+        self._encoding = encoding
+        self._priors = Priors(encoding)
+        self._earlier = _earlier(encoding, request)
+        self._seen = Evidence.of([], encoding, request.goal)
+        self._kernels: dict[str, tuple[int, Kernel]] = {}
+
+    def propose(self, request: Request, rng: np.random.Generator) -> Point | None:
+        """The untried config with the most expected improvement at the top budget."""
+        encoding = self._encoding
+        size = len(request.history)
+        if fresh := request.history[len(self._seen.merits) :]:
+            self._seen = self._seen.join(Evidence.of(fresh, encoding, request.goal))
+        model, known = self._score_model(request)
+        survival = self._survival_model(size)
+        leaders = first(model.at_sites[: len(known)], 5)
+        best = model.at_sites[leaders[0]]
+
+        def promise(rows: Array) -> Array:
+            features = encoding.features(rows)
+            mean, deviation, novelty = model.forecast(features)
+            value = log_improvement(mean - best, deviation * _BOLDNESS)
+            value += np.log(novelty) + self._priors.bonus(rows, size)
+            if survival:
+                value += _CAUTION * np.log(np.clip(survival.baseline + survival.mean(features), 0.01, 1))
+            return value
+
+        groups = self._scattered(rng, 200), neighbours(encoding, rng, known[leaders], 200, 0.5, _LEAPS)
+        starts = np.concatenate([rows[first(promise(rows), 12)] for rows in groups])
+        rows = np.concatenate([starts, climbed(encoding, model, starts, best, _BOLDNESS)])
+        values = promise(rows)
+        near = neighbours(encoding, rng, rows[first(values, 5)], 80, 0.2, _LEAPS)
+        ranked = np.concatenate([rows, near])[first(np.concatenate([values, promise(near)]))]
+        points = (encoding.point(row.tolist()) for row in ranked)
+        return next((point for point in points if point not in request.tried), None)
+
+    def _scattered(self, rng: np.random.Generator, count: int) -> Array:
+        """Random rows. Half follow the priors, and many lie on the faces, which uniform draws never reach."""
+        units = rng.random((count, len(self._encoding.axes)))
+        units += (units - 0.5) * (3 * rng.random((count, 1))) * self._encoding.ordered
+        self._priors.lean(units[::2], rng)
+        return self._encoding.settle(units)
+
+    def _score_model(self, request: Request) -> tuple[Posterior, Array]:
+        """The model, and the rows of its first sites: those that have a score or are pending."""
+        encoding = self._encoding
+        size = len(request.history)
+        evidence = self._scored(size)
+        pending = request.pending[-_MOST_PENDING:]
+        known = np.concatenate([evidence.rows, encoding.rows([p.point for p in pending])])
+        # A failure, like a pending trial, leaves the expected score alone, but nothing to be curious about.
+        failures = self._seen.take(np.flatnonzero(np.isnan(self._seen.merits))[-_MOST_FAILURES:])
+        sites = Sites(
+            encoding.features(np.concatenate([known, failures.rows])),
+            np.concatenate([evidence.levels, levels([p.budget for p in pending]), failures.levels]),
+        )
+        target, probe = levels([request.budgets[-1], request.budget])
+        return Posterior(
+            self._kernel(self._scores, size), sites, evidence.values(_WARP), target, probe
+        ), known
+
+    def _survival_model(self, size: int) -> Posterior | None:
+        if not (np.isnan(self._seen.merits).any() or np.isnan(self._earlier.merits).any()):
+            return None
+        return Posterior(self._kernel(self._outcomes, size), *self._outcomes(size), np.zeros(2), np.zeros(2))
+
+    def _scored(self, size: int) -> Evidence:
+        earlier = self._earlier.succeeded()
+        own = self._seen.take(slice(size)).succeeded().thinned(_MOST_SCORES - min(32, len(earlier.merits)))
+        return earlier.thinned(_MOST_SCORES - len(own.merits)).join(own) if len(earlier.merits) else own
+
+    def _scores(self, size: int) -> tuple[Sites, Array]:
+        evidence = self._scored(size)
+        return Sites(self._encoding.features(evidence.rows), evidence.levels), evidence.values(_WARP)
+
+    def _outcomes(self, size: int) -> tuple[Sites, Array]:
+        """Successes and failures, as 1 and 0, whatever their budgets."""
+        evidence = self._earlier.join(self._seen.take(slice(size))).thinned(_MOST_SCORES)
+        sites = Sites(self._encoding.features(evidence.rows), np.zeros_like(evidence.levels))
+        return sites, np.isfinite(evidence.merits).astype(float)
+
+    def _kernel(self, data: Callable[[int], tuple[Sites, Array]], size: int) -> Kernel:
+        """Kernels are fitted at fixed sizes of the history, so that a resumed run fits the same ones."""
+        mark = 0
+        name = data.__name__
+        while (following := max(mark + 2, int(mark * _REFIT_GROWTH))) <= size:
+            mark = following
+        if name not in self._kernels or self._kernels[name][0] != mark:
+            self._kernels[name] = mark, fit(*data(mark), self._encoding.axis_of_feature, _FIT_STEPS)
+        return self._kernels[name][1]
+
+
+def _earlier(encoding: Encoding, request: Request) -> Evidence:
+    """A selection from the warm start, in which configs that are still in range come first."""
+    given = request.warm_start
+    merits = np.array([merit(e, request.goal) for e in given])
+    chosen = selection(np.array([e.budget for e in given]), merits, 10 * _MOST_EARLIER)
+    evidence = Evidence.of([given[i] for i in chosen], encoding, request.goal, earlier=True)
+    outside = np.count_nonzero(np.abs(evidence.rows - 0.5) > 0.5, axis=1) > 0
+    within = evidence.take(~outside).thinned(_MOST_EARLIER - min(int(outside.sum()), _MOST_EARLIER // 3))
+    return evidence.take(outside).thinned(_MOST_EARLIER - len(within.merits)).join(within)
+
+
+def log_improvement(lead: Array, deviation: Array) -> Array:
+    """The logarithm of the expected improvement of a normal variable whose mean is ``lead`` ahead."""
+    z = lead / deviation
+    beyond: Array = np.log(np.maximum(z / 8, 1)) - np.maximum(z * np.minimum(z, 0) - 64, 0) / 2
+    beyond += np.log(deviation) + np.interp(z, _Z, _LOG_GAIN)
+    return beyond
+
+
+def climbed(encoding: Encoding, model: Posterior, rows: Array, best: float, boldness: float) -> Array:
+    """``rows``, moved up the expected improvement along their ordered axes."""
+    features = encoding.features(rows)
+    free = ~np.isnan(rows[:, encoding.ordered])
+    numbers = features[:, : free.shape[1]]  # a view
+    strides = 0.06 * free
+    last = np.zeros(free.shape)
+    for _ in range(_CLIMBING_STEPS if free.any() else 0):
+        mean, deviation, of_mean, of_deviation = model.slopes(features)
+        worth = np.interp((mean - best) / (deviation * boldness), _Z, _WORTH_OF_DOUBT) * boldness
+        direction = np.sign(of_mean + worth[:, None] * of_deviation)[:, : free.shape[1]]
+        strides = np.minimum(strides * np.where(direction * last < 0, 0.4, 1.4), 0.3)
+        np.clip(numbers + direction * strides, -0.5, 0.5, out=numbers)
+        last = direction
+    units = np.nan_to_num(rows)
+    units[:, encoding.ordered] = numbers + 0.5
+    return encoding.settle(units)
+
+
+def neighbours(
+    encoding: Encoding,
+    rng: np.random.Generator,
+    parents: Array,
+    count: int,
+    reach: Array | float,
+    leaps: float = 0.0,
+) -> Array:
+    """Rows that differ from one of ``parents`` on a few axes, by about ``reach``.
+
+    ``leaps`` is the share of changes that go to an end of the range instead.
+    """
+    rows = parents[np.arange(count) % len(parents)]
+    fresh = rng.random(rows.shape)
+    draws = rng.random(rows.shape)
+    sizes = rng.random((2, count, 1))
+    inactive = np.isnan(rows)
+    draws[inactive] = 1.0
+    share = sizes[0] * min(0.5, _MOST_CHANGED / rows.shape[1])
+    changed = draws <= np.maximum(draws.min(axis=1, keepdims=True), share)
+    steps = rng.standard_normal(rows.shape) * np.maximum(reach * 4 ** (sizes[1] - 0.5), 0.7 / encoding.cells)
+    if leaps:
+        steps = np.where(fresh < leaps, np.sign(steps), steps)
+    redrawn = inactive | (changed & ~encoding.ordered)
+    return encoding.settle(np.where(redrawn, fresh, rows + steps * changed))
+
+
+def first(values: Array, count: int | None = None) -> Array:
+    """The positions of the largest values, largest first."""
+    return np.argsort(-values, kind="stable")[:count]
