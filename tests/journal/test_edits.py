@@ -238,6 +238,52 @@ EDITS = {
             def size(self): return «1|2»
         run(lambda config: config["net"].size(), {"net": halve.Choice({"one": Net()})})
     """,
+    "Listed in tune.py": """
+        class Base: ...
+        class Listed(Base):
+            def size(self): return «1|2»
+        run(lambda config: Base.__subclasses__()[0]().size())
+    """,
+    "Registered in tune.py": """
+        class Base:
+            kinds = {}
+            def __init_subclass__(cls): Base.kinds[cls.__name__] = cls
+        class Registered(Base):
+            def size(self): return «1|2»
+        run(lambda config: Base.kinds["Regis" + "tered"]().size())
+    """,
+    "Held.model": """
+        class Held:
+            def __init__(this, args): this.model = args.model
+            def __call__(this, config): return len(this.model)
+        run(Held(argparse.Namespace(model="«a|b»")))
+    """,
+    "Later.model": """
+        class Later:
+            def __call__(self, config): return len(self.model)
+        objective = Later()
+        objective.model = "«a|b»"
+        run(objective)
+    """,
+    "Set.use.model": """
+        class Set:
+            def __init__(self): self.model = None
+            def use(self, model): self.model = model
+            def score(self, config): return len(self.model)
+        objective = Set()
+        objective.use("«a|b»")
+        run(objective.score)
+    """,
+    "--model": """
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--model", default="«a|b»")
+        run(lambda config: len(parser.parse_args().model))
+    """,
+    "LONG": """
+        SHORT, LONG = "a", "«b|c»"
+        PROMPTS = {"short": SHORT, "long": LONG}
+        run(lambda config: len(PROMPTS[max(PROMPTS)]) + len(PROMPTS["short"]))
+    """,
     "made": 'exec("def made(config): return «1|2»")\nrun(made)',
 }
 
@@ -245,6 +291,75 @@ EDITS = {
 @pytest.mark.parametrize("name", EDITS)
 def test_an_edit_is_refused_by_name(twice, name):
     assert name in (twice(EDITS[name]) or "it resumed")
+
+
+DATA = """\
+import random
+import numpy as np
+import pandas as pd
+def load(): return np.arange(6.0).reshape(3, 2), pd.DataFrame({"a": [1.0, None], "b": [3.0, 4.0]})
+X, df = load()
+ROWS = [{"a": uuid.uuid4().hex} for _ in "abc"]
+"""
+PREPARATIONS = [
+    ("X -= X.«mean|max»()", "X"),
+    ("X «-|+»= 1", "X"),
+    ("«|X -= 1»", "X"),
+    ("X[:, «0|1»] = 0", "X"),
+    ("X[«0|1»] = 0", "X"),
+    ("X[0] = «0|1»", "X.sum()"),
+    ("X.fill(«0|1»)", "X"),
+    ("np.clip(X, 0, «1|2», out=X)", "X"),
+    ("for _ in range(«1|2»): X *= 2", "X"),
+    ("df.dropna(«|axis=1, »inplace=True)", "df"),
+    ("df['a'] = «0|1»", "df.values"),
+    ("df['a'] = «0|1»\nY = df.drop(columns='b')", "Y"),
+    ("df.loc[df.b > 3, 'a'] = «0|1»", "df['a']"),
+    ("del df['«a|b»']", "df"),
+    ("for name in ['«a|b»', 'b']: df[name] *= 2", "df"),
+    ("«|random.shuffle(ROWS)»", "ROWS"),
+    ("for row in ROWS: row['a'] = row['a'].«lower|upper»()", "ROWS"),
+    ("def centre(data, by): data -= by\ncentre(X, «1|2»)", "X"),
+    ("import helpers\nhelpers.centre(data=X)", "X"),
+    ("random.seed(«1|2»)\nrandom.shuffle(ROWS)", "ROWS"),
+    ("random.seed(«1|2»)\nY = [random.random() for _ in 'ab']", "Y"),
+    ("SEED = «1|2»\nnp.random.seed(SEED)\nY = np.random.rand(2)", "Y"),
+    ("np.random.seed(«1|2»)", "np.random.rand(2)"),
+    ("def set_seed(n): np.random.seed(n)\nset_seed(«1|2»)\nY = np.random.rand(2)", "Y"),
+    ("import helpers as torch\ntorch.manual_seed(«1|2»)\nY = torch.randn()", "Y"),
+]
+
+
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
+@pytest.mark.parametrize(("preparation", "read"), PREPARATIONS)
+def test_how_the_data_is_prepared_counts(twice, preparation, read):
+    rest = f"""
+        def objective(config): return len([{read}])
+        run(objective)
+        # helpers.py
+        from random import random as randn, seed as manual_seed
+        def centre(data): data -= «1|2»
+    """
+    program = DATA + preparation + textwrap.dedent(rest)
+    assert twice(program)
+    os.remove("run")
+    assert twice(re.sub("«.*?\\|(.*?)»", r"\1", program), "--workers 2") is None
+
+
+DISPATCH = {
+    "a decorator": "@size.register\ndef _(value: int): return «1|2»\n@size.register\ndef _(value: str): ...",
+    "a type": "@size.register(«int|str»)\ndef _(value): return 1",
+    "a call": "size.register(int, lambda value: «1|2»)",
+    "a new one": "«|@size.register(int)\ndef _(value): return 1»",
+}
+
+
+@pytest.mark.parametrize("name", DISPATCH)
+@pytest.mark.parametrize("is_imported", [False, True])
+def test_what_is_registered_with_a_function_counts(twice, name, is_imported):
+    size = "import functools\n@functools.singledispatch\ndef size(value): return 0\n"
+    start = "from helpers import size\n" if is_imported else size
+    assert twice(f"{start}{DISPATCH[name]}\nrun(lambda config: size(1))\n# helpers.py\n{size}")
 
 
 NO_EDITS = {
@@ -287,6 +402,33 @@ NO_EDITS = {
             return lambda config: helper() + Local().size()
         run(make("a"))
         «|make("b")»
+    """,
+    "what only looks at the data, or comes after the sweep": """
+        import random
+        random.seed(0)
+        ROWS = [random.random()]
+        def show(rows): print(rows, «1|2»)
+        def grow(rows): rows.append(«1|2»)
+        show(ROWS)
+        for row in ROWS: print(row, «1|2»)
+        halve.Sweep(
+            lambda config: len(ROWS), {"x": [1]}, halve.Plan.flat(1), direction="maximize", checkpoint="run"
+        ).run_sync()
+        random.seed(«1|2»)
+        grow(ROWS)
+    """,
+    "a subclass that is not used": """
+        class Base:
+            def size(self): return 1
+        class Other(Base):
+            def size(self): return «1|2»
+        run(lambda config: Base().size())
+    """,
+    "one more sweep in a loop": """
+        for size in [2«|, 3»]:
+            DATA = set(range(size))
+            if size == 2:
+                run(lambda config: len(DATA))
     """,
     "an API key": """
         API_KEY = "«first|second»"
@@ -433,6 +575,99 @@ READERS_OF_OPTIONS = {
             run(lambda config: len([MODEL, JOB]))
         main()
     """,
+    "an attribute of the objective": """
+        class Trainer:
+            def __init__(self, args):
+                self.model = args.model
+                self.workers = args.workers
+            def __call__(self, config): return len(self.model)
+        run(Trainer(parser.parse_args()))
+    """,
+    "options that the objective holds": """
+        class Trainer:
+            def __init__(self, args): self.args = args
+            def score(self, config): return len(self.args.model)
+        def main():
+            args = parser.parse_args()
+            run(Trainer(args).score, concurrency=args.workers)
+        main()
+    """,
+    "an attribute that is not the option's namesake": """
+        class Trainer:
+            def __init__(self, args): self.name = f"gpt-{args.model}"
+            def __call__(self, config): return len(self.name)
+        args = parser.parse_args()
+        trainer = Trainer(args)
+        run(lambda config: trainer(config))
+    """,
+    "an objective whose class is looked up": """
+        class Trainer:
+            def __init__(self, args): self.size = len(args.model * 2)
+            def __call__(self, config): return self.size
+        run({"only": Trainer}["only"](parser.parse_args()))
+    """,
+    "parsed in the objective": """
+        def objective(config):
+            args = parser.parse_args()
+            return len([args.model, args.tag])
+        run(objective)
+    """,
+    "parsed in a helper": """
+        @functools.cache
+        def get_args(): return parser.parse_known_args()[0]
+        def name(args): return args.model
+        run(lambda config: len(name(get_args())), concurrency=get_args().workers)
+    """,
+    "an option that makes the settings": """
+        def load(name): return {"data": set(name)}
+        args = parser.parse_args()
+        CFG = {**load(args.model), **vars(args)}
+        def train(settings): return len(settings["data"])
+        run(lambda config: train(CFG))
+    """,
+    "a dataclass of all options": """
+        @dataclasses.dataclass
+        class Settings:
+            model: str
+            workers: int
+            tag: str
+            fast: bool
+        SETTINGS = Settings(**vars(parser.parse_args()))
+        def train(settings): return len(settings.model)
+        run(lambda config: train(SETTINGS))
+    """,
+    "an option that the objective passes on by its name": """
+        def train(options): return len(dict(model=options.model))
+        args = parser.parse_args()
+        TRAINERS = {"only": train}
+        run(lambda config: max(TRAINERS.values())(args))
+    """,
+    "an instance that the objective makes": """
+        class Trainer:
+            def __init__(self): self.model = args.model
+        args = parser.parse_args()
+        run(lambda config: len(Trainer().model))
+    """,
+    "options that main sets": """
+        args = None
+        def name(): return args.model
+        def main():
+            global args
+            args = parser.parse_args()
+            run(lambda config: len(name()))
+        main()
+    """,
+    "a seed": """
+        import random
+        random.seed(parser.parse_args().model)
+        DATA = [random.random()]
+        run(lambda config: len(DATA))
+    """,
+    "a dict that a library reads": """
+        args = parser.parse_args()
+        PARAMS = {"model": args.model, "depth": 3}
+        run(lambda config: len(repr(PARAMS)))
+    """,
     "click": """
         import click
         @click.command()
@@ -450,6 +685,34 @@ READERS_OF_OPTIONS = {
 @pytest.mark.parametrize("name", READERS_OF_OPTIONS)
 def test_an_option_counts_only_if_the_objective_reads_it(twice, name):
     program = "PARSER\n" + textwrap.dedent(READERS_OF_OPTIONS[name])
+    assert twice(program, "--workers 2") is None
+    os.remove("run")
+    assert twice(program, "--model b")
+
+
+@pytest.mark.parametrize(
+    "merge",
+    [
+        "CFG.update(vars(args))",
+        "CFG.update(model=args.model, workers=args.workers)",
+        "CFG |= vars(args)",
+        "CFG = {**CFG, **vars(args)}",
+        "CFG = dict(CFG, **vars(args))",
+        "CFG = {**CFG, 'model': args.model, 'workers': args.workers}",
+        "CFG['model'], CFG['workers'] = args.model, args.workers",
+        "for key, value in vars(args).items(): CFG[key] = value",
+        "def merged(args): return CFG | {'model': args.model, 'workers': args.workers}\nCFG = merged(args)",
+    ],
+)
+@pytest.mark.parametrize("read", ["train(CFG)", "len([CFG['model'], CFG['start']])"])
+def test_an_option_that_is_merged_into_settings_counts_only_if_it_is_read(twice, merge, read):
+    program = f"""PARSER
+args = parser.parse_args()
+CFG = {{"model": "a", "workers": 1, "start": time.time()}}
+{merge}
+def train(settings): return len([settings["model"], settings["start"]])
+run(lambda config: {read}, concurrency=CFG["workers"])
+"""
     assert twice(program, "--workers 2") is None
     os.remove("run")
     assert twice(program, "--model b")
@@ -549,6 +812,20 @@ def test_code_on_the_command_line():
     assert "K in" in python("-c", code % 2)
 
 
+def notebook(cells):
+    """The errors, by the number of their cell."""
+    code = f"""if True:
+        import json
+        from IPython.core.interactiveshell import InteractiveShell
+        shell = InteractiveShell.instance()
+        errors = [shell.run_cell(cell, store_history=True).error_in_exec for cell in {cells!r}]
+        open("errors", "w").write(json.dumps([error and str(error) for error in errors]))
+    """
+    Path("kernel.py").write_text(code)
+    assert python("kernel.py", IPYTHONDIR="ipython") is None
+    return {number: error for number, error in enumerate(json.loads(Path("errors").read_text())) if error}
+
+
 def test_a_notebook():
     cells = [
         PRELUDE,
@@ -565,17 +842,48 @@ def test_a_notebook():
         "WORDS = {'a'}",
         "run(objective)",
     ]
-    code = f"""if True:
-        from IPython.core.interactiveshell import InteractiveShell
-        shell = InteractiveShell.instance()
-        errors = [shell.run_cell(cell, store_history=True).error_in_exec for cell in {cells!r}]
-        open("errors", "w").write("\\n".join(str(error).replace("\\n", " ") for error in errors if error))
-    """
     for _ in range(2):
-        assert python("-c", code, IPYTHONDIR="ipython") is None
-        first, second = Path("errors").read_text().splitlines()
+        first, second = notebook(cells).values()
         assert "MODEL in the notebook" in first
         assert "WORDS in the notebook" in second and "MODEL" not in second
+
+
+def test_a_notebook_with_magics():
+    def cells(size=1, step=1, seed=1, score=1):
+        return [
+            "!echo installed\n%load_ext autoreload\nimport random",
+            f"%time random.seed({seed})\n%time WORDS = set(range({size}))",
+            f"%%time\n!echo loading\nDATA = [random.random()]\nif DATA:\n    %time DATA[0] += {step}",
+            f"%%capture\ndef objective(config):\n    return len([WORDS, DATA]) + {score}",
+            "%time result = run(objective)",
+        ]
+
+    assert not notebook([PRELUDE, *cells(), *cells()])
+    edited = [cell for name in ("size", "step", "seed", "score") for cell in cells(**{name: 2})]
+    errors = notebook([PRELUDE, *cells(), *edited, *cells()])
+    assert list(errors) == [10, 15, 20, 25]
+    for name, error in zip(("WORDS", "DATA", "seed", "objective"), errors.values(), strict=True):
+        assert f"{name} in the notebook" in error
+
+
+def test_a_notebook_resumes_after_a_restart_if_a_helper_was_edited_before_its_sweep():
+    model = ["class Model:\n    def size(self): return helper()", "MODEL = Model()"]
+    old, new, sweep = "def helper(): return 1", "def helper(): return 2", "run(lambda config: MODEL.size())"
+    assert not notebook([PRELUDE, old, *model, new, sweep])
+    assert not notebook([PRELUDE, new, *model, sweep])
+
+
+def test_a_timed_cell_that_fails_after_its_sweep_still_made_its_data():
+    cell = "%%time\nWORDS = set('a')\ndef objective(config): return len(WORDS)\nrun(objective)\nmisspelt"
+    assert list(notebook([PRELUDE, cell, "run(objective)"])) == [1]
+
+
+def test_a_notebook_resumes_whatever_its_other_cells_did():
+    start = [PRELUDE, "import random\nrandom.seed(0)\nrows = [random.random()]", "DATA = list(rows)"]
+    end = ["for i in range(2): DATA.append(i)", "def objective(config): return len(DATA)", "run(objective)"]
+    later = ["rows = [time.time()]\nfor i in range(9): pass\nrandom.seed(1)", "run(objective)"]
+    assert list(notebook([*start, "DATA.append(misspelt)", *end, *later])) == [3]
+    assert not notebook([*start, *end])
 
 
 def test_the_digest_of_source_is_the_same_in_every_version_of_python(twice):

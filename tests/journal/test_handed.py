@@ -30,6 +30,13 @@ class Client:
         self.calls += 1
 
 
+class Sized:
+    def __init__(self, k):
+        self.size = "small"
+        if k > 1:
+            self.size = "large"
+
+
 @dataclasses.dataclass
 class Listed:
     among: list
@@ -98,6 +105,8 @@ def run(tmp_path):
         lambda k: stats.norm(k),
         lambda k: re.compile("a" * k),
         lambda k: Client("a" * k),
+        lambda k: Listed([np.ones(k)]),
+        lambda k: Sized(k),
     ],
 )
 def test_a_labelled_object_is_compared_by_value(run, make):
@@ -113,6 +122,22 @@ def test_a_labelled_network_counts_by_its_layers_and_not_by_its_random_weights(r
     run(nn.Sequential(nn.Linear(2, 3)))
     with pytest.raises(CheckpointError, match="the option 'a' of m changed"):
         run(nn.Sequential(nn.Linear(2, 4)))
+
+
+@pytest.mark.parametrize("changed", [(2, 1), (1, 2)])
+def test_a_labelled_layer_counts_by_what_it_was_given(run, changed):
+    torch = pytest.importorskip("torch")
+
+    class Scaled(torch.nn.Module):
+        def __init__(self, k, weight):
+            super().__init__()
+            self.scale = k
+            self.loss = torch.nn.CrossEntropyLoss(torch.ones(2) * weight)
+
+    run(Scaled(1, 1))
+    run(Scaled(1, 1).eval())
+    with pytest.raises(CheckpointError, match="the option 'a' of m changed"):
+        run(Scaled(*changed))
 
 
 def test_a_labelled_client_may_get_a_new_key(run):

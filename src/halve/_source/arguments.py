@@ -80,7 +80,7 @@ class ArgumentReader(Reader):
         if isinstance(value, random.Random) or kind.__name__ in _GENERATORS:
             return [kind.__name__]
         if hasattr(kind, "named_parameters"):  # a network, whose weights start at random
-            return [[type(layer), layer.extra_repr(), _scalars(layer)] for layer in value.modules()]
+            return [[type(layer), layer.extra_repr(), self._settings(layer)] for layer in value.modules()]
         if callable(value) and hasattr(value, "__wrapped__"):
             return [value.__wrapped__]
         if live.is_scalar(value) or isinstance(
@@ -92,6 +92,12 @@ class ArgumentReader(Reader):
         if is_own(kind) or _is_estimator(kind) or _is_record(kind) or _is_shared(value):
             return [kind, self.arguments(value)]
         return None
+
+    def _settings(self, layer: Any) -> dict[str, Any]:
+        """A tensor that is given to a layer, such as the class weights of a loss, is kept as a buffer."""
+        known = inspect.signature(type(layer)).parameters
+        buffers = {name: item for name, item in layer.named_buffers(recurse=False) if name in known}
+        return buffers | {name: item for name, item in self.arguments(layer).items() if live.is_scalar(item)}
 
     def _collect(self, code: Any) -> None:
         if not any(code is known for known in self.code):
@@ -135,11 +141,8 @@ def _takes_argument(store: Binding) -> bool:
     """Whether it uses a parameter or a local variable of its constructor."""
     assert isinstance(store.scope.node, Function)
     names = store.scope.names - set(parameters(store.scope.node)[:1])
-    return any(isinstance(node, ast.Name) and node.id in names for node in ast.walk(store.node))
-
-
-def _scalars(value: Any) -> dict[str, Any]:
-    return {name: item for name, item in _constructor_arguments(value).items() if live.is_scalar(item)}
+    nodes = (node for part in (store.node, *store.conditions) for node in ast.walk(part))
+    return any(isinstance(node, ast.Name) and node.id in names for node in nodes)
 
 
 def _is_estimator(kind: type) -> bool:

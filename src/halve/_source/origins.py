@@ -8,12 +8,12 @@ environment, a file or a library gave, and working state, which is whatever a fu
 import ast
 import contextlib
 import importlib.util
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .program import Module, Program
-from .scopes import CONSTRUCTORS, Binding, Scope, Text
-from .syntax import Definition, Function, Keys, defaults, entries, last_name, parameters, reference
+from .scopes import CONSTRUCTORS, Binding, Scope
+from .syntax import Attribute, Definition, Function, Keys, defaults, entries, last_name, parameters, reference
 
 CALL = "()"  # the key of a call's result
 OPTION_PARSERS = ("parse_args", "parse_known_args")
@@ -107,14 +107,29 @@ class Tracer:
                 found += self.sources(target) if target else ()
         return found
 
+    def changes(self, variable: Variable, keys: Keys) -> Iterator[Origin]:
+        """The calls of the user's functions that change it in place, as ``normalise(data)`` does."""
+        for scope in [variable.scope] if variable.scope else variable.module.cells(variable.name):
+            for effect in scope.effects:
+                assert isinstance(effect.node, ast.Call)
+                call = Origin(effect.node, scope, variable.module.as_of(scope))
+                for callee in self._callees(call.beside(effect.node.func)):
+                    if isinstance(callee.node, ast.FunctionDef) and any(
+                        change.is_in_place and _overlap(change.keys, keys)
+                        for key, node in _given(effect.node, parameters(callee.node)).items()
+                        if getattr(node, "id", None) == variable.name
+                        for change in callee.inner.bindings.get(str(key), ())
+                    ):
+                        yield call
+
     def imported(self, origin: Origin) -> Origin | None:
         """The variable, or else the whole module, of the user's own that an import leads to."""
-        name, keys = _import_path(origin)
+        name, keys = import_path(origin)
         # What a function imports may be loaded by the second run but not by the first.
         is_live = origin.module.namespace is not None and origin.scope.function is None
         module = self._program.imported(name, is_live) if name else None
         while module and keys:
-            is_defined = any(not _is_import(binding.node) for binding in module.bindings(str(keys[0])))
+            is_defined = any(not is_import(binding.node) for binding in module.bindings(str(keys[0])))
             inner = None if is_defined else self._program.imported(f"{name}.{keys[0]}", is_live)
             if inner is None:
                 return Variable(str(keys[0]), None, module).origin(keys[1:])
@@ -137,7 +152,7 @@ class Tracer:
             )
             and binding.scope.function is not None
             and _overlap(binding.keys, origin.keys)
-            and not _is_in_constructor(binding)
+            and not (binding.keys and getattr(binding.scope.node, "name", None) in CONSTRUCTORS)
             for binding in variable.bindings
         )
 
@@ -171,7 +186,7 @@ class Tracer:
             case ast.Import() | ast.ImportFrom():
                 if target := self.imported(origin):
                     return [target]
-                name, keys = _import_path(origin)
+                name, keys = import_path(origin)
                 is_pure = ".".join([name, *map(str, keys), ""]).startswith(_PURE_IMPORTS)
                 return [] if is_pure else None
             case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.Lambda():
@@ -194,6 +209,11 @@ class Tracer:
                 return [origin.beside(test), origin._replace(node=body), origin._replace(node=orelse)]
         return [origin.beside(child) for child in ast.iter_child_nodes(node)]
 
+    def options(self, home: Module) -> set[str]:
+        """The names of the command-line options."""
+        modules = self._program.mentioning("argparse", home)
+        return {name for module in modules for text in module.texts for name in text.options}
+
     def option_defaults(self, origin: Origin) -> list[Origin]:
         """Of the command-line option that the first key names."""
         name = next((key for key in origin.keys if isinstance(key, str)), None)
@@ -202,7 +222,7 @@ class Tracer:
         return [
             Origin(default.node, default.scope, module)
             for module in self._program.mentioning("default", origin.module)
-            for text in _latest([text for text in module.texts if name in text.options])
+            for text in [text for text in module.texts if name in text.options][-1:]  # a notebook's last
             for default in text.options[name]
         ]
 
@@ -211,7 +231,8 @@ class Tracer:
             if not _overlap(binding.keys, wanted.keys):
                 continue
             keys = wanted.keys[len(binding.keys) :] if binding.is_whole else ()
-            origin = Origin(binding.node, binding.scope, wanted.module, keys)
+            module = wanted.module.as_of(binding.scope if isinstance(binding.node, ast.expr) else None)
+            origin = Origin(binding.node, binding.scope, module, keys)
             if isinstance(binding.node, ast.arg):
                 yield from self._passed(origin, binding.node.arg)
             else:
@@ -223,7 +244,8 @@ class Tracer:
         around = origin.scope.parent
         assert isinstance(function, Function) and around is not None
         by_position = parameters(function)
-        is_method = isinstance(around.node, ast.ClassDef) and by_position[:1] in (["self"], ["cls"])
+        is_static = "staticmethod" in map(last_name, getattr(function, "decorator_list", ()))
+        is_method = isinstance(around.node, ast.ClassDef) and bool(by_position) and not is_static
         if is_method and name == by_position[0]:
             yield Origin(around.node, around.parent or _TOP, origin.module, (CALL, *origin.keys))
             return
@@ -241,10 +263,7 @@ class Tracer:
             assert isinstance(call.node, ast.Call)
             is_partial = last_name(call.node.func) == "partial"
             place = Origin(call.node, call.scope, module)
-            given: dict[str | int, ast.expr] = dict(
-                zip(by_position, call.node.args[is_partial:], strict=False)
-            )
-            given |= entries(call.node)
+            given = _given(call.node, by_position, is_partial)
             spread = [keyword.value for keyword in call.node.keywords if keyword.arg is None]
             if name in given:
                 passed = [place.beside(given[name]).at(*wanted.keys)]
@@ -260,40 +279,39 @@ class Tracer:
         name = getattr(callee.node, "name", "<lambda>")
         is_nested = callee.parent is not None and isinstance(callee.parent.node, Function)
         for module in [home] if is_nested else self._program.mentioning(name, home):
-            for text in _latest([text for text in module.texts if name in text.calls]):
+            for text in [text for text in module.texts if name in text.calls][-1:]:  # a notebook's last
                 for call in text.calls[name]:
-                    if isinstance(call.node, ast.ClassDef):
-                        if depth < _MAX_KEYS and call.node is not callee.node:
-                            yield from self._calls_of_subclass(
-                                call.scope.inner[call.node], module, text, depth
-                            )
-                    elif self._may_call(call, module, callee, home):
+                    subclass = call.scope.inner.get(call.node)
+                    if subclass and "__init__" in subclass.names:
+                        supers = text.calls.get("__init__", ())
+                        yield from ((up, module) for up in supers if up.scope.parent is subclass)
+                    elif subclass and depth < _MAX_KEYS and subclass is not callee:
+                        yield from self._calls(subclass, module, depth + 1)
+                    elif not subclass and self._may_call(call, module, callee, home):
                         yield call, module
         for text in home.texts:
             yield from ((call, home) for call in text.calls.get("cls", ()) if call.scope.parent is callee)
-
-    def _calls_of_subclass(
-        self, subclass: Scope, module: Module, text: Text, depth: int
-    ) -> Iterable[tuple[Binding, Module]]:
-        if "__init__" not in subclass.names:
-            return self._calls(subclass, module, depth + 1)
-        return [(call, module) for call in text.calls.get("__init__", ()) if call.scope.parent is subclass]
 
     def _may_call(self, call: Binding, module: Module, callee: Scope, home: Module) -> bool:
         assert isinstance(call.node, ast.Call) and callee.parent is not None
         func = call.node.args[0] if last_name(call.node.func) == "partial" else call.node.func
         if isinstance(callee.parent.node, ast.ClassDef):
             return isinstance(func, ast.Attribute)
-        target: Origin | None = _rooted(Origin(func, call.scope, module))
+        # By name, as a notebook's cell is read both for its functions and as history.
+        found = self._callees(Origin(func, call.scope, module))
+        return any(source.module is home and source.inner.name == callee.name for source in found)
+
+    def _callees(self, func: Origin) -> list[Origin]:
+        target: Origin | None = _rooted(func)
         for _ in range(_MAX_KEYS):
             if target is None or not isinstance(target.node, ast.Name):
                 break
             sources = self.sources(target)
-            imports = [source for source in sources if _is_import(source.node)]
+            imports = [source for source in sources if is_import(source.node)]
             if not imports:
-                return any(source.module is home and _is_named_as(source, callee) for source in sources)
+                return [source for source in sources if isinstance(source.node, Definition)]
             target = self.imported(imports[0])
-        return False
+        return []
 
     def _members(self, origin: Origin) -> Iterator[Origin]:
         """What a class, or its instance, has for an attribute."""
@@ -305,17 +323,22 @@ class Tracer:
         assert isinstance(origin.node, ast.ClassDef)
         name = str(keys[0])
         yield from self._assigned(body.bindings.get(name, []), origin._replace(keys=keys[1:]))
-        for method in origin.node.body:
-            if isinstance(method, Function) and parameters(method):
-                stores = body.inner[method].bindings[parameters(method)[0]]
-                yield from self._assigned(
-                    [store for store in stores if store.keys], origin._replace(keys=keys)
-                )
-        fields = [
-            last_name(line.target) or "" for line in origin.node.body if isinstance(line, ast.AnnAssign)
-        ]
+        # An instance is held by each method's first parameter, and by what a new one is assigned to.
+        methods = [node for node in origin.node.body if isinstance(node, Function) and parameters(node)]
+        holders = [(body.inner[method].bindings[parameters(method)[0]], origin.module) for method in methods]
+        for call, module in self._calls(body, origin.module):
+            variables = call.scope.bindings.values()
+            holders += [(one, module) for one in variables if any(made.node is call.node for made in one)]
+        for bindings, module in holders:
+            stores = [store for store in bindings if store.keys[:1] == (name,)]
+            yield from self._assigned(stores, origin._replace(module=module, keys=keys))
+        fields = [last_name(line.target) or "" for line in origin.node.body if type(line) is ast.AnnAssign]
         if name in fields:
             yield from self._arguments(body, fields, name, origin._replace(keys=keys[1:]))
+
+
+def _given(call: ast.Call, by_position: list[str], skipped: int = 0) -> dict[str | int, ast.expr]:
+    return {**dict(zip(by_position, call.args[skipped:], strict=False)), **entries(call)}
 
 
 def _narrowed(origin: Origin) -> Origin:
@@ -334,7 +357,7 @@ def _rooted(origin: Origin) -> Origin:
     return origin if root is origin.node else _rooted(origin._replace(node=root, keys=(*keys, *origin.keys)))
 
 
-def _import_path(origin: Origin) -> tuple[str, Keys]:
+def import_path(origin: Origin) -> tuple[str, Keys]:
     """The module's full name, and the keys within it."""
     match origin.node:
         case ast.Import(names=[alias]):
@@ -357,23 +380,10 @@ def _is_variadic(function: ast.AST, name: str) -> bool:
     return any(star is not None and star.arg == name for star in stars)
 
 
-def _is_named_as(origin: Origin, scope: Scope) -> bool:
-    """By name, as a notebook's cell is read both for its functions and as history."""
-    return isinstance(origin.node, Definition) and origin.inner.name == scope.name
-
-
-def _is_import(node: ast.AST) -> bool:
+def is_import(node: ast.AST) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom)
 
 
-def _is_in_constructor(binding: Binding) -> bool:
-    return bool(binding.keys) and getattr(binding.scope.node, "name", None) in CONSTRUCTORS
-
-
-def _overlap(some: Keys, others: Keys) -> bool:
-    return all(one == other for one, other in zip(some, others, strict=False))
-
-
-def _latest(texts: list[Text]) -> list[Text]:
-    """Of a notebook's cells, the last one speaks for the present."""
-    return texts[-1:]
+def _overlap(changed: Keys, read: Keys) -> bool:
+    pairs = zip(changed, read, strict=False)
+    return all(one == other or type(other) is Attribute is not type(one) for one, other in pairs)

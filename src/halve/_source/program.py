@@ -8,6 +8,7 @@ import functools
 import importlib.util
 import linecache
 import os
+import re
 import sys
 import tokenize
 import types
@@ -17,7 +18,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from attrs import define
+from attrs import Factory, define
 
 from .scopes import Binding, Scope, Text, parsed
 from .syntax import Function, digest, spelled
@@ -25,6 +26,7 @@ from .syntax import Function, digest, spelled
 _LIBRARY_ROOTS = tuple(
     os.path.realpath(folder) + os.sep for folder in (Path(os.__file__).parent, Path(__file__).parents[2])
 )
+_MAGIC = re.compile(r"get_ipython\(\)\.run_\w+_magic(\('(?:time|capture|prun)', ['\"].*['\"]\))$", re.M)
 # By the id of a code object. The text in which it was first found stays right when its file is edited.
 _found: dict[int, tuple[Text, Scope]] = {}
 
@@ -37,16 +39,22 @@ class Module:
     label: str
     package: str
     namespace: Mapping[str, Any] | None  # None if only its source is to be read
+    _views: "dict[int, Module]" = Factory(dict)
 
     def bindings(self, name: str) -> list[Binding]:
+        return [binding for cell in self.cells(name) for binding in cell.bindings.get(name, ())]
+
+    def cells(self, name: str) -> list[Scope]:
         """A cell that assigns a name afresh replaces what earlier cells did with it."""
-        found: list[Binding] = []
-        for text in reversed(self.texts):
-            here = text.module.bindings.get(name, [])
-            found = here + found
-            if len(self.texts) > 1 and name != "*" and any(_replaces(name, binding) for binding in here):
-                break
-        return found
+        cells = [text.module for text in self.texts]
+        fresh = [n for n, cell in enumerate(cells) if _replaces(cell, name)]
+        return cells[max(fresh, default=0) :]
+
+    def as_of(self, cell: Scope | None) -> "Module":
+        """A notebook as it was when the cell ran, by source alone, as later cells may reuse its names."""
+        now = self._views.setdefault(0, self)
+        end = next((n for n, text in enumerate(now.texts, 1) if n > 1 and text.module is cell), 0)
+        return self._views.setdefault(end, Module(now.texts[:end], self.label, "", None, self._views))
 
 
 class Program:
@@ -72,7 +80,7 @@ class Program:
         if id(namespace) not in self._modules:
             file = namespace.get("__file__")
             if _is_notebook(namespace):
-                texts = [parsed(cell, "<cell>") for cell in namespace["In"]]
+                texts = list(_cells(namespace))
                 label = "the notebook"
             else:
                 file = text.filename if text else file or "<string>"
@@ -167,6 +175,13 @@ def compiled_digest(code: types.CodeType) -> str:
     return digest(words)
 
 
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
+
+
 def _namespace(module: object) -> Mapping[str, Any]:
     """A lazy module would load itself if it were asked."""
     if not issubclass(type(module), types.ModuleType):
@@ -179,11 +194,31 @@ def _is_notebook(namespace: Mapping[str, Any]) -> bool:
     return "get_ipython" in namespace and type(namespace.get("In")) is list
 
 
-def _replaces(name: str, binding: Binding) -> bool:
-    if binding.is_in_place or binding.scope.parent is not None:
-        return False
-    is_expression = isinstance(binding.node, ast.expr)
-    return not (is_expression and any(getattr(node, "id", None) == name for node in ast.walk(binding.node)))
+def _cells(namespace: Mapping[str, Any]) -> Iterator[Text | None]:
+    """As far as each ran, and with the code that a magic such as ``%time`` ran for it."""
+    shell = getattr(namespace["get_ipython"], "__self__", None)
+    errors = getattr(getattr(shell, "history_manager", None), "exceptions", {})
+    for number, cell in enumerate(namespace["In"]):
+        failed = re.search(rf"In\[{number}\]\S*, line (\d+)", str(errors.get(number)))
+        end = int(failed[1]) - 1 if failed and "run_cell_magic" not in cell else None  # that is one line
+        ran = "\n".join(cell.split("\n")[:end])
+        yield parsed(_unwrapped(ran, shell), "<cell>") or parsed(_unwrapped(cell, shell), "<cell>")
+
+
+def _unwrapped(cell: str, shell: Any) -> str:
+    def code(magic: re.Match[str]) -> str:
+        # The shell's own ``transform_cell`` may look at the user's objects.
+        inner = shell.input_transformer_manager.transform_cell(ast.literal_eval(magic[1])[-1])
+        return _unwrapped(inner, shell)
+
+    return _MAGIC.sub(code, cell) if shell else cell
+
+
+def _replaces(cell: Scope, name: str) -> bool:
+    """Whether it assigns the name, and not from its old value."""
+    made = [new.node for new in cell.bindings.get(name, ()) if new.scope is cell and not new.is_in_place]
+    parts = (ast.walk(node) if isinstance(node, ast.expr) else () for node in made)
+    return name != "*" and any(all(getattr(node, "id", None) != name for node in part) for part in parts)
 
 
 def _read(filename: str) -> str:
@@ -234,15 +269,9 @@ def _scope_of(code: types.CodeType, text: Text) -> Scope | None:
 
 @functools.lru_cache(64)
 def _compiled(text: Text) -> list[types.CodeType]:
-    def within(code: types.CodeType) -> Iterator[types.CodeType]:
-        for constant in code.co_consts:
-            if isinstance(constant, types.CodeType):
-                yield constant
-                yield from within(constant)
-
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(within(compile(text.source, text.filename, "exec", dont_inherit=True)))
+            return list(codes_in(compile(text.source, text.filename, "exec", dont_inherit=True)))
     except (SyntaxError, RecursionError):
         return []
 

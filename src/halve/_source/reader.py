@@ -16,24 +16,13 @@ from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
-from . import live
+from . import live, syntax
 from .live import MISSING, is_a
-from .origins import CALL, OPTION_PARSERS, Origin, Tracer, Variable
-from .program import Program, compiled_digest, is_own, namespace_of
+from .origins import CALL, OPTION_PARSERS, Origin, Tracer, Variable, import_path, is_import
+from .program import Program, codes_in, compiled_digest, is_own, namespace_of
 from .record import Part, Source
-from .scopes import Scope, is_outside_scope
-from .syntax import (
-    Definition,
-    Function,
-    Keys,
-    children,
-    defaults,
-    digest,
-    last_name,
-    makes_sweep,
-    reference,
-    source_digest,
-)
+from .scopes import CONSTRUCTORS, SEED, Scope, is_outside_scope
+from .syntax import Definition, Function, Keys, digest, is_api_key, last_name, reference, source_digest
 
 _MAX_STEPS = 100_000
 _MAX_DEPTH = 6
@@ -60,7 +49,8 @@ class _Found:
     is_switch: bool = False
 
     def part(self) -> Part:
-        groups = sorted(self.code), sorted(self.compiled), _once(self.fixed), _once(self.other)
+        # How often a value is reached depends on whether equal values are one object.
+        groups = sorted(self.code), sorted(self.compiled), *map(dict.fromkeys, (self.fixed, self.other))
         code, compiled, fixed, other = (digest(group) if group else None for group in groups)
         return Part(self.file, code, compiled, fixed, other, self.is_given, self.is_switch)
 
@@ -86,21 +76,25 @@ class _Reader:
     def __init__(self, arrays: list[Any]) -> None:
         self._arrays = arrays
         self._program = Program()
+        self._definitions = functools.partial(class_definitions, program=self._program)
         self._tracer = Tracer(self._program)
         self._found: dict[str, _Found] = defaultdict(_Found)
         self._pending: deque[Callable[[], object]] = deque()
+        self._last: deque[Callable[[], object]] = deque()  # steps that depend on what all the others find
         self._seen: dict[object, object] = {}  # holding an object keeps its id
         self._mentioned: set[object] = set()
-        self._unmentioned: dict[object, list[_Value]] = defaultdict(list)
+        self._unmentioned: dict[object, list[Callable[[], object]]] = defaultdict(list)
+        self._copied: set[object] = set()  # options that a record holds: they count there, if read
+        self._looked_up: set[object] = set()  # the keys of the plain values that were found
 
     def read(self, roots: Iterable[tuple[str, Any]]) -> Source:
         for name, root in roots:
             self._found[name].fixed.append(_identity(root))
             self._later(self._value, _Value(root, name))
         for _ in range(_MAX_STEPS):
-            if not self._pending:
+            if not (steps := self._pending or self._last):
                 break
-            self._pending.popleft()()
+            steps.popleft()()
         parts = {name: found.part() for name, found in self._found.items()}
         # Code with no source is in no file.
         program = digest([self._program.digest(), *sorted(part.compiled or "" for part in parts.values())])
@@ -126,7 +120,7 @@ class _Reader:
     def _code(self, origin: Origin, name: str, bound: Bound) -> None:
         node = origin.node
         self._entry(name, origin.module.label).code.add(source_digest(node))
-        if not self._is_new((node, origin.keys, id(bound) if bound else None), bound):
+        if not self._is_new((origin, id(bound) if bound else None), bound):
             return
         if isinstance(node, ast.Call) and last_name(node.func) in OPTION_PARSERS:
             for default in self._tracer.option_defaults(origin):
@@ -139,7 +133,7 @@ class _Reader:
                 self._later(self._variable, variable, read.keys, bound, is_spread)
                 continue
             for binding in variable.bindings:
-                if isinstance(binding.node, ast.Import | ast.ImportFrom):
+                if is_import(binding.node):
                     self._import(Origin(binding.node, binding.scope, read.module, read.keys))
 
     def _reads(self, origin: Origin) -> Iterator[tuple[Origin, bool]]:
@@ -153,6 +147,13 @@ class _Reader:
                     self._mention(word)
                 case ast.Call(func=ast.Name("globals")):
                     self._later(self._module, here)
+                case ast.Call(func=callee) if last_name(callee) in OPTION_PARSERS:
+                    for option in sorted(self._tracer.options(here.module)):
+                        step = functools.partial(self._parsed, here._replace(keys=(option,)))
+                        self._when_mentioned(option, self._last.append, step)
+                # Any call may draw from a global generator. A notebook's later cells may seed it again.
+                case ast.Call() if here.module.namespace is None or len(here.module.texts) == 1:
+                    self._variable(Variable.of(SEED, here.scope, here.module), (), {})
             if isinstance(node, ast.Name):
                 yield here, is_spread
                 continue
@@ -165,27 +166,36 @@ class _Reader:
                 )
                 pending += ((here.beside(default), False) for default in found.fallbacks)
                 continue
-            is_spread |= isinstance(node, ast.keyword) and node.arg is None
+            is_spread |= isinstance(node, ast.keyword) and node.arg is None and not self._copied
             inner = here.scope.inner.get(node, here.scope)
-            for child in reversed(list(children(node))):
-                is_annotation = child is getattr(node, "returns", None) or isinstance(node, ast.arg)
-                if not is_annotation:
+            skipped = {getattr(node, "returns", None), *self._copies(here)}
+            for child in reversed(list(syntax.children(node))):
+                if child not in skipped and not isinstance(node, ast.arg):
                     scope = here.scope if is_outside_scope(child, node) else inner
                     pending.append((Origin(child, scope, here.module), is_spread))
 
+    def _copies(self, parent: Origin) -> Iterator[ast.AST]:
+        """What is not read: a dict's keys, and an option that is only stored under its own name."""
+        is_kept = isinstance(parent.node, ast.Assign) and parent.scope.name.endswith(CONSTRUCTORS)
+        for key, name, value in syntax.stores(parent.node):
+            yield key
+            is_given = is_kept and last_name(reference(value).root) in parent.scope.names
+            if name == last_name(value) and (name in self._copied or is_given):
+                yield value
+
     def _mention(self, word: object) -> None:
         self._mentioned.add(word)
-        for item in self._unmentioned.pop(word, ()):
-            self._later(self._value, item)
+        self._pending += self._unmentioned.pop(word, ())
 
     def _variable(self, variable: Variable, keys: Keys, bound: Bound, is_spread: bool = False) -> None:
         namespace = variable.module.namespace if variable.scope is None else None
         whole = bound.get(variable, MISSING) if namespace is None else namespace.get(variable.name, MISSING)
         origin = variable.origin(keys)
         sources = self._tracer.sources(origin)
-        if not self._is_new((variable, keys, id(whole), is_spread), whole) or (
-            whole is MISSING and not sources
-        ):
+        is_unknown = whole is MISSING and not sources
+        if is_unknown and keys and keys[-1] in self._tracer.options(variable.module):
+            self._option(f"--{keys[-1]}", "", keys[-1], [])  # a parameter whose callers are not known
+        if is_unknown or not self._is_new((variable, keys, id(whole), is_spread), whole):
             return
         name = f"{variable.scope.name}.{variable.name}".lstrip(".") if variable.scope else variable.name
         name = name.replace(".__init__.", ".")
@@ -200,25 +210,48 @@ class _Reader:
         if live.holds_api_key(key, value):
             return
         is_counted = self._is_counted(item)
+        options = set() if is_counted else self._options_in(whole, origin) | self._options_in(value, origin)
+        if not (is_counted or live.is_scalar(whole)):
+            sources = [*sources, *self._tracer.changes(variable, keys)]
         is_literal = len(sources) == 1 and isinstance(sources[0].node, ast.Constant) and whole is value
         if keys[len(reached) :] and not live.is_scalar(value):
             self._option(name + _path(MISSING, keys), file, keys[-1], sources)
         for source in sources:
-            if isinstance(source.node, ast.Import | ast.ImportFrom):
+            if is_import(source.node):
                 found.code.add(source_digest(source.node))
                 self._import(source)
             elif isinstance(source.node, Definition) and self._is_loaded(value, source):
                 self._entry(source.inner.name, file).code.add(source_digest(source.node))
             elif isinstance(source.node, Definition):
                 self._definition(source, bound)
+            elif options:
+                self._last.append(functools.partial(self._settings, options, source, name, bound))
             elif not is_counted or (is_literal and variable.scope is None):
                 self._code(source, name, bound)
+
+    def _options_in(self, value: Any, origin: Origin | None) -> set[str]:
+        """The command-line options that a dict, a namespace or an instance of the user's holds."""
+        is_record = is_a(value, dict) or is_own(type(value)) or type(value).__name__.endswith("Namespace")
+        options = self._tracer.options(origin.module) if origin and is_record else set()
+        return options and options & live.members(value).keys()
+
+    def _settings(self, options: set[str], source: Origin, name: str, bound: Bound) -> None:
+        """It comes last, as what is left to read by then only makes the settings."""
+        self._copied |= options
+        if last_name(source.node) not in options:
+            self._code(source, name, bound)
+
+    def _parsed(self, option: Origin) -> None:
+        """Where the objective parses the command line itself, no variable holds the value."""
+        if (key := option.keys[0]) not in self._looked_up and not is_api_key(key, ""):
+            self._code(option, f"--{key}", {})
+            self._option(f"--{key}", "", key, [])
 
     def _option(self, name: str, file: str, key: object, sources: list[Origin]) -> None:
         """For a value that can't be looked up, as in a Hydra config, the command line stands in."""
         words = live.option(key)
         is_code = any(isinstance(source.node, ast.Import | ast.ImportFrom | Definition) for source in sources)
-        if words is not None and not is_code:
+        if words is not None and not is_code and not is_api_key(key, "".join(words)):
             found = self._entry(name, file)
             found.other.append(digest(words))
             found.is_given = True
@@ -229,14 +262,15 @@ class _Reader:
             self._later(self._variable, Variable(target.node.id, None, target.module), target.keys, {})
         elif target is not None:
             self._later(self._module, target)
-        elif position := _argv_position(origin):
-            self._entry(f"sys.argv[{position}]", "").fixed.append(digest(sys.argv[position : position + 1]))
+        match import_path(origin):
+            case "sys", ("argv", int(place), *_) if place:
+                self._entry(f"sys.argv[{place}]", "").fixed.append(digest(sys.argv[place : place + 1]))
 
     def _module(self, origin: Origin) -> None:
         """Any of its definitions may be looked up by a name that is made at run time."""
         for text in origin.module.texts:
             for node in text.module.inner:
-                if isinstance(node, Definition) and not makes_sweep(node):
+                if isinstance(node, Definition) and not syntax.makes_sweep(node):
                     self._later(self._variable, Variable(node.name, None, origin.module), (), {})
 
     def _definition(self, origin: Origin, bound: Bound) -> None:
@@ -263,7 +297,10 @@ class _Reader:
         if item.origin is not None and self._tracer.is_state(item.origin):
             item = item._replace(is_state=True)
         if item.origin and isinstance(item.origin.node, ast.ClassDef) and len(item.origin.keys) == 2:
-            self._constructor_arguments(item, item.origin)
+            self._entry(item.name, item.origin.module.label)
+            if not (self._is_counted(item) or live.holds_api_key(item.key, value)):
+                for source in self._tracer.sources(item.origin):  # what its constructor made it from
+                    self._code(source, item.name, {})
         if (plain := live.plain_digest(value)) is not None:
             self._plain(item, plain)
             return
@@ -276,22 +313,17 @@ class _Reader:
         elif hasattr(type(value), "__array__") and not is_own(type(value)):
             self._arrays += [] if item.is_state else [value]
         elif is_a(value, dict | list | tuple):
-            self._items(item, is_spread)
+            self._last.appendleft(functools.partial(self._items, item, is_spread))
         elif callable(value):
             self._callable(item, (), {})
         else:
             self._object(item, is_spread)
 
-    def _constructor_arguments(self, item: _Value, attribute: Origin) -> None:
-        self._entry(item.name, attribute.module.label)
-        if not (self._is_counted(item) or live.holds_api_key(item.key, item.value)):
-            for source in self._tracer.sources(attribute):
-                self._code(source, item.name, {})
-
     def _plain(self, item: _Value, plain: str) -> None:
         if live.holds_api_key(item.key, item.value):
             return
         found = self._entry(item.name, item.file)
+        self._looked_up.add(item.key)
         plain = f"{live.plain_digest(item.key)}={plain}"
         if self._is_fixed(item):
             found.fixed.append(plain)
@@ -302,17 +334,15 @@ class _Reader:
 
     def _items(self, item: _Value, is_spread: bool) -> None:
         entries = live.members(item.value)
-        is_record = is_a(item.value, dict) and not is_spread and self._is_parsed(item)
+        is_whole = is_spread or self._mentioned.isdisjoint(entries)  # it is never read by key
+        options = self._options_in(item.value, item.origin)
         for key, value in entries.items():
-            if is_record or (isinstance(key, str) and not is_a(item.value, dict)):
-                self._if_mentioned(item.inner(key, value, item.name + _path(item.value, (key,))))
+            inner = item.inner(key, value)
+            is_setting = key in options or (live.is_scalar(value) and not self._is_fixed(inner))
+            if (is_setting and not is_whole) if is_a(item.value, dict) else isinstance(key, str):
+                self._if_mentioned(inner._replace(name=item.name + _path(item.value, (key,))))
             elif not (item.is_state and live.is_scalar(value) and not live.is_on_command_line(key, value)):
-                self._later(self._value, item.inner(key, value))  # a key is not named, as it may be a secret
-
-    def _is_parsed(self, item: _Value) -> bool:
-        """Whether the dict holds every command-line option, of which the objective may read few."""
-        sources = self._tracer.sources(item.origin) if item.origin else []
-        return not any(isinstance(source.node, ast.Dict | ast.DictComp) for source in sources)
+                self._later(self._value, inner)  # a key is not named, as it may be a secret
 
     def _object(self, item: _Value, is_spread: bool = False) -> None:
         kind = type(item.value)
@@ -334,10 +364,11 @@ class _Reader:
         return next((origin for origin in origins if self._tracer.sources(origin)), None)
 
     def _if_mentioned(self, item: _Value) -> None:
-        if item.key in self._mentioned:
-            self._later(self._value, item)
-        else:
-            self._unmentioned[item.key].append(item)
+        self._when_mentioned(item.key, self._value, item)
+
+    def _when_mentioned(self, word: object, step: Callable[..., object], argument: Any) -> None:
+        steps = self._pending if word in self._mentioned else self._unmentioned[word]
+        steps.append(functools.partial(step, argument))
 
     def _class(self, kind: type) -> Origin | None:
         definitions = list(self._definitions(kind))
@@ -345,21 +376,19 @@ class _Reader:
             methods = [member for member in vars(kind).values() if is_a(member, types.FunctionType)]
             free = [pair for method in methods for pair in _free_values(method).items()]
             for definition in definitions:
-                scope = definition.scope
-                self._definition(
-                    definition, {Variable.of(key, scope, definition.module): v for key, v in free}
-                )
+                bound = {Variable.of(key, definition.scope, definition.module): value for key, value in free}
+                self._definition(definition, bound)
+            subclasses: list[type] = type.__subclasses__(kind) if definitions else []
+            for subclass in filter(is_own, subclasses):
+                self._when_mentioned("__subclasses__", self._class, subclass)
             for base in filter(is_own, kind.__mro__):
                 for key, member in vars(base).items():
                     item = _Value(member, f"{base.__name__}.{key}", key=key)
                     if is_a(member, types.FunctionType | staticmethod | classmethod):
                         self._later(self._method, item)
-                    elif not key.startswith("__") and live.is_scalar(member):
+                    elif not key.startswith("__") and (live.is_scalar(member) or is_a(member, dict | list)):
                         self._if_mentioned(item._replace(origin=self._attribute(base, key)))
         return definitions[0] if definitions else None
-
-    def _definitions(self, kind: type) -> Iterator[Origin]:
-        return class_definitions(kind, self._program)
 
     def _method(self, item: _Value) -> None:
         """The class's source doesn't tell what a method closes over, nor whether it is the one that runs."""
@@ -386,6 +415,10 @@ class _Reader:
             self._object(item)
             if is_a(call := live.member(type(value), "__call__"), types.FunctionType) and is_own(call):
                 self._function(item.holding(call), (MISSING, *args), keywords)
+        if type(registry := live.members(value).get("registry")) is types.MappingProxyType:  # singledispatch
+            for kind, function in registry.items():
+                self._entry(item.name, item.file).code.add(_identity(kind))
+                self._callable(item.holding(function), args, keywords)
         if (wrapped := live.members(value).get("__wrapped__")) is not None:
             self._callable(item.holding(wrapped), args, keywords)
 
@@ -409,7 +442,7 @@ class _Reader:
         if len(Variable.of(function.__code__.co_name, scope.parent, module).bindings) > 1:
             self._entry(name, module.label).fixed.append(source_digest(scope.node))  # which of them it is
         for key, value in _default_values(function).items():
-            if Variable(key, scope, module) not in bound and (node := defaults(scope.node).get(key)):
+            if Variable(key, scope, module) not in bound and (node := syntax.defaults(scope.node).get(key)):
                 is_state = self._tracer.is_state(Variable(key, scope, module).origin())
                 default = _Value(value, f"{name}.{key}", module.label, origin.beside(node), key, is_state)
                 if not isinstance(node, ast.Constant):
@@ -422,8 +455,8 @@ class _Reader:
         if is_own(function):
             name = function.__code__.co_qualname.replace("<locals>.", "")
             self._entry(name, "").compiled.add(compiled_digest(function.__code__))
-            names = filter(function.__globals__.__contains__, _names(function.__code__))
-            bound = {key: function.__globals__[key] for key in names} | bound
+            names = (key for code in codes_in(function.__code__) for key in code.co_names)
+            bound = {key: function.__globals__[key] for key in names if key in function.__globals__} | bound
         for key, value in bound.items():
             if is_own(function) or callable(value):
                 inner = _Value(value, f"{name}.{key}", key=key, is_state=item.is_state, depth=item.depth + 1)
@@ -436,19 +469,10 @@ def class_definitions(kind: type, program: Program) -> Iterator[Origin]:
         module = program.module(namespace_of(base))
         name = base.__qualname__.replace("<locals>.", "")
         for text in reversed(module.texts):
-            scopes = [
-                scope
-                for node, scope in text.scopes.items()
-                if isinstance(node, ast.ClassDef) and scope.name == name
-            ]
+            scopes = [s for node, s in text.scopes.items() if type(node) is ast.ClassDef and s.name == name]
             yield from (Origin(scope.node, scope.parent, module) for scope in scopes if scope.parent)
             if scopes:
                 break
-
-
-def _once(words: list[str]) -> list[str]:
-    """How often a value is reached depends on whether equal values are one object."""
-    return list(dict.fromkeys(words))
 
 
 def _is_within(scope: Scope | None, node: ast.AST) -> bool:
@@ -474,16 +498,6 @@ def _path(value: Any, keys: Keys) -> str:
     return text
 
 
-def _argv_position(origin: Origin) -> int | None:
-    match origin.node, origin.keys:
-        case (ast.Import([ast.alias("sys")]), ("argv", int(position), *_)) | (
-            ast.ImportFrom("sys", [ast.alias("argv")]),
-            (int(position), *_),
-        ):
-            return position
-    return None
-
-
 def _free_values(function: types.FunctionType) -> dict[str, Any]:
     found = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -505,10 +519,3 @@ def _given(
     with contextlib.suppress(TypeError):
         bound = inspect.signature(function, follow_wrapped=False).bind_partial(*args, **keywords)
         yield from ((name, value) for name, value in bound.arguments.items() if value is not MISSING)
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)

@@ -5,6 +5,8 @@ The order of statements is ignored: a name stands for everything that is ever as
 
 import ast
 import functools
+import itertools
+import re
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,16 +14,19 @@ from typing import NamedTuple
 
 from attrs import Factory, define
 
-from .syntax import Definition, Function, Keys, entries, last_name, reference
+from .syntax import Definition, Function, Keys, entries, last_name, makes_sweep, reference
 
 CONSTRUCTORS = ("__init__", "__post_init__", "__attrs_post_init__")
+SEED = "the random seed"  # a variable that every call such as ``manual_seed(1)`` assigns
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
-_CHANGING_METHODS = {
-    *("add", "append", "appendleft", "clear", "discard", "extend", "fit", "insert", "pop", "popitem"),
-    *("popleft", "put", "remove", "reverse", "setdefault", "sort", "update"),
-}
-_CHANGING_PREFIXES = ("add_", "load_", "set_")
+_CHANGING_METHOD = re.compile(
+    r"add|append|appendleft|clear|discard|extend|fill|fit|insert|pop|popitem|popleft|put|remove|reverse"
+    r"|setdefault|sort|update|(?:add|load|set)_\w+|[^_]\w*_"
+)
+_CHANGING_FUNCTIONS = ("copyto", "fill_diagonal", "place", "putmask", "shuffle")
+_INDEXERS = ("at", "iat", "iloc", "loc")
+_SEEDING = re.compile(r"seed(?:_all|_everything)?|(?:set|fix|init|manual)\w*seed\w*", re.I)
 
 
 @define(eq=False)
@@ -29,6 +34,7 @@ class Scope:
     node: ast.AST
     parent: "Scope | None"
     bindings: "dict[str, list[Binding]]" = Factory(lambda: defaultdict(list))
+    effects: "list[Binding]" = Factory(list)  # the calls whose results are not used
     inner: "dict[ast.AST, Scope]" = Factory(dict)
     names: set[str] = Factory(set)  # its own variables
     declared: dict[str, ast.Global | ast.Nonlocal] = Factory(dict)
@@ -74,6 +80,7 @@ class Binding(NamedTuple):
     keys: Keys = ()  # the part of the variable that it sets
     is_in_place: bool = False
     is_whole: bool = True  # whether ``node`` is the new value, rather than just what that is made from
+    loops: tuple[ast.For, ...] = ()
 
 
 class Text:
@@ -107,10 +114,12 @@ class Text:
             self._note_scope(inner)
         elif test := _test_of(node):
             inner = here._replace(conditions=(*here.conditions, test))
+        elif isinstance(node, ast.For) and not makes_sweep(node):
+            inner = here._replace(loops=(*here.loops, node))
         for child in ast.iter_child_nodes(node):
             if not isinstance(child, ast.Constant | ast.Name | ast.expr_context):
                 place = here if is_outside_scope(child, node) else inner
-                yield Binding(child, place.scope, place.conditions)
+                yield place._replace(node=child)
 
     def _note_scope(self, inner: Binding) -> None:
         if isinstance(inner.node, Function):
@@ -121,9 +130,17 @@ class Text:
             inner.scope.returns.append(inner._replace(node=inner.node.body))
 
     def _note(self, here: Binding) -> None:
+        runs = self.calls.get("run_sync", ())
         match here.node:
             case ast.Call() as call:
                 self._note_call(call, here)
+            # What follows a sweep comes too late to change its data.
+            case ast.Expr(ast.Call() as call) if here.scope not in (run.scope for run in runs):
+                here.scope.effects.append(here._replace(node=call))
+                if _SEEDING.fullmatch(last_name(call.func) or ""):
+                    self._bind(SEED, here._replace(node=call))
+            case ast.Subscript(ctx=ast.Del()) as target:
+                self._assign(target, here._replace(node=ast.Constant(None)))
             case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
                 self._bind(name, here)
             case ast.ClassDef(name=name, bases=bases):
@@ -168,8 +185,8 @@ class Text:
         elif name == "set_defaults":
             for key, value in entries(call).items():
                 self.options[str(key)].append(here._replace(node=value))
-        elif isinstance(call.func, ast.Attribute) and _changes_its_object(call, name):
-            self._assign(call.func.value, here._replace(is_whole=False, is_in_place=True))
+        elif changed := _changed_by(call, name):
+            self._assign(changed, here._replace(is_whole=False, is_in_place=True))
 
     def _assign(self, target: ast.expr, binding: Binding) -> None:
         if isinstance(target, ast.Tuple | ast.List):
@@ -181,11 +198,13 @@ class Text:
                     self._assign(part, binding._replace(is_whole=False))
             return
         root, keys, _ = reference(target)
+        binding = binding._replace(is_in_place=binding.is_in_place or bool(keys))
+        keys = tuple(itertools.takewhile(lambda key: key not in _INDEXERS, keys))
         function = binding.scope.function
         if keys and function and getattr(function.node, "name", None) not in CONSTRUCTORS:
             self.changing_keys.add(keys[-1])
         if isinstance(root, ast.Name):
-            self._bind(root.id, binding._replace(keys=keys, is_in_place=binding.is_in_place or bool(keys)))
+            self._bind(root.id, binding._replace(keys=keys))
         elif isinstance(root, ast.Subscript):
             made_from = ast.Tuple([root.slice, binding.node])  # type: ignore[list-item]
             self._assign(root.value, binding._replace(node=made_from, is_whole=False, is_in_place=True))
@@ -193,7 +212,13 @@ class Text:
             self._assign(root.value, binding)
 
     def _bind(self, name: str, binding: Binding) -> None:
-        if not binding.is_in_place:
+        if binding.is_in_place:  # where and how often it changes the variable count too
+            place = ast.Constant(repr(binding.keys)), *(loop.iter for loop in binding.loops)
+            binding = binding._replace(conditions=(*binding.conditions, *place))
+            for loop in binding.loops:
+                if getattr(loop.target, "id", None) == name:  # to change a row is to change its table
+                    self._assign(loop.iter, binding._replace(is_whole=False, loops=()))
+        else:
             binding.scope.names.add(name)
         self._bindings.append((name, binding))
 
@@ -226,9 +251,12 @@ def _test_of(node: ast.AST) -> ast.AST | None:
     return None
 
 
-def _changes_its_object(call: ast.Call, method: str) -> bool:
-    is_in_place = "inplace" in entries(call) or (method.endswith("_") and not method.startswith("_"))
-    return is_in_place or method in _CHANGING_METHODS or method.startswith(_CHANGING_PREFIXES)
+def _changed_by(call: ast.Call, name: str) -> ast.expr | None:
+    if name in _CHANGING_FUNCTIONS and call.args:
+        return call.args[0]
+    is_changing = "inplace" in entries(call) or _CHANGING_METHOD.fullmatch(name)
+    owner = call.func.value if is_changing and isinstance(call.func, ast.Attribute) else None
+    return entries(call).get("out", owner)
 
 
 def _option_name(call: ast.Call) -> str | None:

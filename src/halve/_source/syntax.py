@@ -22,6 +22,10 @@ _LIKELY_KEY_NAME = re.compile(r"(?:^|[_-])(?:key|token)$", re.I)
 _KEY_TEXT = re.compile(r"[\w.+/=-]{20,}")
 
 
+class Attribute(str):
+    """A key that is written as an attribute. It may stand for all the items, as ``table.values`` does."""
+
+
 class Reference(NamedTuple):
     root: ast.expr
     keys: Keys
@@ -49,10 +53,9 @@ def reference(node: ast.expr) -> Reference:
     fallbacks: list[ast.expr] = []
     while True:
         match node:
-            case (
-                ast.Attribute(value=inner, attr=key)
-                | ast.Subscript(value=inner, slice=ast.Constant(value=str() | int() as key))
-            ):
+            case ast.Attribute(value=inner, attr=name):
+                keys.append(Attribute(name))
+            case ast.Subscript(value=inner, slice=ast.Constant(value=str() | int() as key)):
                 keys.append(key)
             case ast.Call(ast.Attribute(inner, "get"), [ast.Constant(str() as key), *rest], []) | ast.Call(
                 ast.Name("getattr"), [inner, ast.Constant(str() as key), *rest], []
@@ -133,30 +136,29 @@ def source_digest(node: ast.AST) -> str:
 
 def _fields(node: ast.AST) -> Iterator[tuple[str, Any]]:
     """Empty ones are left out, as that is how a later Python's new fields appear in old code."""
+    secrets = [item for _, key, item in stores(node) if is_api_key(key, getattr(item, "value", None))]
     for name, value in sorted(ast.iter_fields(node), key=lambda field: field[0]):
         if isinstance(value, list):
             value = [item for item in value if _counts(item, node)]
         if name in _IGNORED_FIELDS or value is None or value == []:
             continue
-        if name == "value" and _holds_api_key(_target_name(node), value):
-            continue
-        if isinstance(node, ast.Dict) and name == "values":
-            names = [key.value if isinstance(key, ast.Constant) else None for key in node.keys]
-            value = [None if _holds_api_key(*pair) else pair[1] for pair in zip(names, value, strict=True)]
-        yield name, value
+        if name == "values":
+            value = [None if item in secrets else item for item in value]
+        if name != "value" or value not in secrets:
+            yield name, value
 
 
-def _target_name(node: ast.AST) -> str | None:
+def stores(node: ast.AST) -> list[tuple[ast.AST, object, ast.expr]]:
+    """What a keyword, an assignment or a dict stores under a name: where, the name and the value."""
     match node:
-        case ast.keyword(arg=name):
-            return name
-        case ast.Assign(targets=[target, *_]) | ast.AnnAssign(target=target):
-            return last_name(target)
-    return None
-
-
-def _holds_api_key(name: object, node: object) -> bool:
-    return isinstance(node, ast.Constant) and is_api_key(name, node.value)
+        case ast.keyword(name, value):
+            return [(node, name, value)]
+        case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
+            return [(node, last_name(target), value)]
+        case ast.Dict(keys, values):
+            pairs = zip(keys, values, strict=True)
+            return [(key, key.value, value) for key, value in pairs if isinstance(key, ast.Constant)]
+    return []
 
 
 def _counts(node: object, parent: ast.AST) -> bool:
