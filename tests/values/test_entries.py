@@ -74,6 +74,8 @@ def assert_refused(entry, message):
         (lambda: np.ma.array([1, 2]), [1, 2]),
         (lambda: array.array("i", [1, 2]), [1, 2]),
         (lambda: deque([1, 2]), [1, 2]),
+        (lambda: range(2), [0, 1]),
+        (lambda: {"a": 1}.keys(), ["a"]),
         (lambda: UserList([1, 2]), [1, 2]),
         (lambda: {"a": 1}.items(), [("a", 1)]),
         (lambda: library("polars").Series([True, False]), [True, False]),
@@ -110,6 +112,8 @@ class Lazy:
     "make",
     [
         lambda: pd.DataFrame({"a": [1, 2]}),
+        lambda: pd.DataFrame({"low": [1], "high": [2]}),
+        lambda: SimpleNamespace(low=1, high=2),
         lambda: np.eye(2),
         lambda: library("torch").eye(2),
         lambda: library("torch").nn.Linear(1, 1),
@@ -214,6 +218,20 @@ def test_bounds_and_labelled_numbers_as_text_are_refused():
     assert_refused(("1e-4", 0.1, "log"), "could be a range")
 
 
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ((n for n in range(3)), "a list of the values"),
+        ({1, 2}, "write a list"),
+        ({"low": 1, "high": 2}, "'min' and 'max'"),
+        (([1, 2],), "drop the comma"),
+        (yaml.safe_load("[3, None]"), "null in YAML"),
+    ],
+)
+def test_a_near_miss_is_refused(entry, message):
+    assert_refused(entry, message)
+
+
 def test_labels_keep_text():
     assert node(Choice({"low": "1e-4", "high": "1e-3"})).values == ("1e-4", "1e-3")
     assert node(Choice({"1e-4": "1e-4", "high": 0.1})).values == ("1e-4", 0.1)
@@ -274,6 +292,10 @@ def test_another_tuners_parameter_is_converted_or_refused(module, make, same):
     "make",
     [
         stats.uniform,
+        lambda: SimpleNamespace(lower=0, upper=1, sample=print),
+        lambda: SimpleNamespace(categories=[1, 2], sample=print),
+        lambda: SimpleNamespace(low=0, high=1, rvs=print),
+        lambda: SimpleNamespace(name="uniform", pos_args=[0, 1], named_args=[]),
         lambda: stats.Uniform(a=0, b=1),
         lambda: library("torch").distributions.Uniform(0, 1),
     ],

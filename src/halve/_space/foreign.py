@@ -14,6 +14,7 @@ from .parameters import Choice, Float, Int
 Parameter = Float | Int | Choice
 
 SPELLING = "write Float(low, high) or Int(low, high), with log=True for a log scale, or a list of the values"
+_MARKS = ("sample icdf", "sample low high", "sample lower upper", "sample categories", "pos_args named_args")
 
 
 def tuner_of(value: Any) -> str | None:
@@ -26,8 +27,9 @@ def tuner_of(value: Any) -> str | None:
 
 
 def is_distribution(value: Any) -> bool:
-    """Whether it is a probability distribution, of any library."""
-    return hasattr(value, "rvs") or (hasattr(type(value), "icdf") and hasattr(type(value), "sample"))
+    """Whether it is something to draw from, of any library."""
+    names = {*dir(type(value)), *getattr(value, "__dict__", ())}
+    return hasattr(value, "rvs") or any(names.issuperset(marks.split()) for marks in _MARKS)
 
 
 def is_scipy_distribution(value: Any) -> bool:

@@ -130,6 +130,8 @@ def _parameter(name: str, entry: Any) -> tuple[Float | Int | Choice, Mapping[Any
         raise DefinitionError(f"the distribution {brief(entry)} is not searched; {SPELLING}; {AS_CONSTANT}")
     if hasattr(entry, "__next__") or any(entry is kind for kind in PARAMETERS):
         raise DefinitionError(f"{brief(entry)} is not a parameter; {SPELLING}")
+    if isinstance(entry, tuple) and len(entry) == 1 and isinstance(entry[0], list):
+        raise DefinitionError(f"{brief(entry)} is a list in a tuple; drop the comma, or, {AS_CONSTANT}")
     if isinstance(entry, tuple) and _looks_like_range(entry):
         raise DefinitionError(
             f"{brief(entry)} could be a range or a constant; write Float(low, high), Int(low, high), "
@@ -228,6 +230,9 @@ def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
         )
     items = list(map(unwrapped, items))
     check_options(place["name"], items, labels)
+    others = [item for item in items if not isinstance(item, int | float)]
+    if not labels and len(items) > len(others) == 1 and type(others[0]) is str and others[0] == "None":
+        raise DefinitionError("'None' is text; write None (null in YAML). To keep it, label the options")
     values = tuple(map(_option, items))
     seen = set()
     for shown in labels or values:
