@@ -96,7 +96,7 @@ def test_a_scorers_constants_count_but_not_its_counters(tmp_path):
     repeated = search(tmp_path / "search.jsonl", min_resource=500, scoring=scoring)
     assert repeated.fit(X, y).best_score_ == repeated.fit(X, y).best_score_
     weight = -1
-    with pytest.raises(halve.CheckpointError, match="scoring="):
+    with pytest.raises(halve.CheckpointError, match="your own code: scoring"):
         repeated.fit(X, y)
 
 
@@ -109,7 +109,10 @@ def test_a_scorers_tables_count_and_so_does_what_its_comprehensions_read(tmp_pat
 
     repeated = search(tmp_path / "search.jsonl", min_resource=500, scoring=scoring).fit(X, y)
     for table, name in ((COSTS, "miss"), (globals(), "FACTOR")):
-        with monkeypatch.context() as patch, pytest.raises(halve.CheckpointError, match="scoring="):
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(halve.CheckpointError, match="your own code: scoring"),
+        ):
             patch.setitem(table, name, -1)
             repeated.fit(X, y)
 
@@ -150,6 +153,21 @@ def test_an_array_that_a_scorer_reads_counts(tmp_path):
         fit(weights)
     with pytest.raises(halve.CheckpointError, match="your own code: scoring"):
         fit(np.zeros(3))
+
+
+def test_the_order_of_metrics_counts_only_if_it_decides_the_ranking(tmp_path):
+    X, y = make_classification(60, 5, random_state=0)
+
+    def fit(names, refit):
+        options = {"scoring": {name: name for name in names}, "refit": refit, "cv": 2}
+        model, space = SGDClassifier(random_state=0), {"alpha": [0.1, 1.0]}
+        return HyperbandSearchCV(model, space, checkpoint=tmp_path / str(refit), **options).fit(X, y)
+
+    assert fit(["f1", "recall"], "f1").best_score_ == fit(["recall", "f1"], "f1").best_score_
+    fit(["f1", "recall"], False)
+    with pytest.raises(halve.CheckpointError, match="now ranks by 'recall'") as raised:
+        fit(["recall", "f1"], False)
+    assert "version" not in str(raised.value)
 
 
 def test_a_scorers_log_does_not_count(tmp_path):

@@ -25,6 +25,7 @@ from .._util.errors import CheckpointError
 from . import _format_1
 from ._evaluator import Evaluator
 from ._format_1 import parts_of
+from ._metrics import SINGLE
 
 _OLD_DIGEST = "?" * 8  # today's are longer
 
@@ -71,8 +72,11 @@ class Checkpoint:
         if header is None or header.version == self.version:
             return
         changed = [part.partition("=")[0] for part in self.version.split() if part not in str(header.version)]
-        if header.format > 1:
-            error.add_note(f"What changed, in value or in the source of your own code: {', '.join(changed)}.")
+        if header.format > 1:  # the user has set no version, so the sweep's words about it would mislead
+            what = f"What changed, in value or in the source of your own code: {', '.join(changed)}"
+            error.args = (f"{self.path} belongs to another sweep. {what}.",)
+        if "scoring" in changed and self.evaluator.metric != SINGLE:
+            error.add_note(f"It now ranks by {self.evaluator.metric!r}: refit's metric, or else the first.")
         error.add_note("To keep a file for each search, as nested cross-validation needs, give a folder.")
 
     @cached_property
@@ -156,5 +160,7 @@ def fingerprint(value: Any) -> str:
 
 class _InputReader(ArgumentReader):
     def _parts(self, value: Any) -> Any:
+        if type(value) is dict:  # its order would be that of the functions in it, whose source is read
+            value = {key: value[key] for key in sorted(value, key=self.read)}
         is_code = isinstance(value, type | types.FunctionType | types.MethodType)
         return (not is_code and list(parts_of(value))) or super()._parts(value)
