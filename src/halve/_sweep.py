@@ -127,8 +127,9 @@ class Sweep:
             RUN_HOOKS[-1](self) as sweep,
             showing_progress(sweep.progress) as progress,
         ):
-            listeners = [listener for listener in (watcher, log_listener(), progress) if listener is not None]
-            return await run(sweep._setup, listeners, watcher is not None, self._results.append)
+            watchers = [listener for listener in (watcher, log_listener()) if listener is not None]
+            listeners = watchers if progress is None else [*watchers, progress]
+            return await run(sweep._setup, listeners, bool(watchers), self._results.append)
 
     @contextmanager
     def _leaving_result(self) -> Iterator[None]:

@@ -1,13 +1,15 @@
+import copy
 import functools
 import itertools
 import math
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 from halve import DefinitionError, Float, Plan, Sweep
 from halve.iteration import BaseIteration, SuccessiveHalving, SuccessiveResampling, WarmStartIteration
-from halve.samplers import Random
+from halve.samplers import Grid, Random
 
 
 def drive(iteration, loss):
@@ -124,3 +126,20 @@ def test_a_warm_start_ends_at_time_zero():
     for time_ref in (0, 50, 50):
         iteration.fix_timestamps(time_ref)
         assert max(t["finished"] for d in iteration.data.values() for t in d.time_stamps.values()) == time_ref
+
+
+def test_an_iteration_of_your_own_runs_on_the_loop_and_may_rank_as_it_likes():
+    class Reversed(SuccessiveHalving):
+        def register_result(self, job, skip_sanity_checks=False):
+            super().register_result(job, skip_sanity_checks)
+            threads.add(threading.current_thread())
+            self.data[job.id].loss *= -1
+            copy.deepcopy(self.data[job.id].config)
+
+    def objective(config, budget):
+        return config["n"]
+
+    threads = set()
+    options = {"direction": "maximize", "sampler": Grid(), "iteration": Reversed}
+    result = Sweep(objective, {"n": range(4)}, Plan.of([(4, 1), (1, 2)]), **options).run_sync()
+    assert (result.best.trial_id, threads) == (0, {threading.current_thread()})

@@ -7,6 +7,7 @@ import math
 import pickle
 import random
 import threading
+import time
 import weakref
 
 import anyio
@@ -439,3 +440,26 @@ async def test_no_thread_goes_on_to_another_call_after_a_cancellation(checkpoint
     recorded = halve.load(checkpoint).evaluations
     await anyio.sleep(0.05)
     assert recorded == sweep.last_result.evaluations and len(recorded) <= len(calls) <= len(recorded) + 3
+
+
+def test_a_virtual_clock_stands_still_for_a_slow_sampler(anyio_backend):
+    class Slow:
+        learns = False
+
+        def propose(self, request):
+            time.sleep(0.02)
+            return {"x": request.rng().random()}
+
+    async def objective(config):
+        await anyio.sleep(1)
+        return anyio.current_time()
+
+    async def main():
+        sweep = halve.Sweep(
+            objective, {"x": halve.Float(0, 1)}, halve.Plan.flat(5), direction="maximize", sampler=Slow()
+        )
+        began = anyio.current_time()
+        with anyio.fail_after(3600):
+            return (await sweep.run()).best.score - began
+
+    assert run_virtual(anyio_backend, main) == pytest.approx(5)

@@ -2,13 +2,9 @@
 
 import asyncio
 import selectors
-from unittest import mock
 
 import anyio
-import anyio.lowlevel
 import trio.testing
-
-from halve._util.threads import Thread
 
 BACKENDS = ("asyncio", "trio")
 
@@ -34,18 +30,9 @@ class _VirtualLoop(asyncio.SelectorEventLoop):
         return self._leaping.now
 
 
-async def _compute_in_no_time(thread, function, *args):
-    """Keeps the loop awake, so that the clock doesn't leap while a sampler or a checkpoint has its turn."""
-    call = thread.submit(function, *args)
-    while not call.join(0.001):
-        await anyio.lowlevel.checkpoint()
-    return call.value()
-
-
 def run_virtual(backend, function, *args):
     if backend == "trio":
         options = {"clock": trio.testing.MockClock(autojump_threshold=0)}
     else:
         options = {"loop_factory": _VirtualLoop}
-    with mock.patch.object(Thread, "compute", _compute_in_no_time):
-        return anyio.run(function, *args, backend=backend, backend_options=options)
+    return anyio.run(function, *args, backend=backend, backend_options=options)

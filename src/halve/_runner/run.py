@@ -26,6 +26,7 @@ from .._util.threads import Thread
 from ..events import SweepFinished, SweepStarted
 from ..executors._local import InThreads
 from ..executors._protocol import Executor, Workers
+from ..iteration import SuccessiveHalving
 from .cost import Spending
 from .objectives import Objective
 from .objectives.examples import ExamplesObjective
@@ -171,9 +172,10 @@ class _Run:
         limits = setup.limits
         kind = setup.objective.kind
         objective = self._objective(workers)
-        # Each of these needs the loop between one call and the next.
+        # Each of these needs the loop between one call and the next, or would run the user's code off it.
         needs_loop = (
             is_watched
+            or setup.definition.iteration is not SuccessiveHalving
             or limits.timeout
             or limits.max_cost is not None
             or self._folders

@@ -42,7 +42,7 @@ from .rate_limit import Throttle
 from .recorder import Recorder
 from .stopping import IN_WORKER, Stop
 
-_LONGEST_TURN = 0.002  # seconds; objectives that never wait would otherwise starve the loop's other tasks
+_LONGEST_TURN = 0.002  # seconds for all workers together; calls that never wait would else starve the loop
 
 # A call to make, a vacancy for a slow sampler to fill, or a job that needed no call of its own.
 _Work: TypeAlias = PendingCall | OpenBracket | Job
@@ -121,7 +121,7 @@ class WorkerPool:
             while True:
                 if time.monotonic() >= self._turn_ends:
                     await anyio.lowlevel.checkpoint()
-                    self._turn_ends = time.monotonic() + self._turn
+                    self._turn_ends = time.monotonic() + self._turn / (self._concurrency - self._spare)
                 with self._lock:
                     if (work := worker.work or self._take()) is None:
                         self._spare += 1

@@ -7,7 +7,6 @@
 
 import heapq
 from collections.abc import Callable, Sequence
-from types import MappingProxyType
 from typing import NamedTuple, NoReturn, Protocol
 
 from .._model.evaluation import Evaluation
@@ -82,16 +81,11 @@ class IterationRule:
         self._successes: dict[ConfigId, Evaluation] = {}
         self._points: dict[int, tuple[Point, object]] = {}  # by the id of each config that we gave it
         # Any method of the user's own, even `quota`, may look at the whole round, so nobody is out early.
-        own = type(iteration)
-        ranks_by_loss = (
-            own.promote is BaseIteration.promote
-            and own.process_results is BaseIteration.process_results
-            and own.quota in (BaseIteration.quota, SuccessiveResampling.quota)
-        )
+        ranks_by_loss = type(iteration) in (BaseIteration, SuccessiveHalving, SuccessiveResampling)
         self._early = TopK(goal, list(map(iteration.quota, range(len(sizes)))) if ranks_by_loss else [])
 
     def start(self, slot: int, point: Point) -> Point:
-        config = MappingProxyType(self._space.originals(point))
+        config = self._space.originals(point)
         self._points[id(config)] = point, config
         self._iteration.add_configuration(config)
         return self._launch(slot)[0]

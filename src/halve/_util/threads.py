@@ -15,8 +15,7 @@ import anyio.lowlevel
 
 T = TypeVar("T")
 
-# A thread that computes keeps the interpreter for this long anyway, so a shorter wait costs the loop nothing.
-_SWITCH_INTERVAL = sys.getswitchinterval()
+BRIEF = 0.0002  # seconds; work that is this quick returns sooner than the loop can be woken
 
 
 def context_without_loop() -> contextvars.Context:
@@ -100,7 +99,6 @@ class Thread:
     def __init__(self, name: str) -> None:
         self._calls: queue.SimpleQueue[ThreadCall[Any] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name=f"halve {name}", daemon=True)
-        self._was_quick = True
 
     def submit(self, function: Callable[..., T], *args: Any) -> ThreadCall[T]:
         """Queue a call, which sees the caller's context variables."""
@@ -112,12 +110,13 @@ class Thread:
         return thread_call
 
     async def compute(self, function: Callable[..., T], *args: Any) -> T:
-        """Run work off the loop. It is waited for on the spot only if the work before it was quick."""
-        began = time.monotonic()
+        """Run work off the loop."""
+        began = anyio.current_time()
         call = self.submit(function, *args)
-        value = await call.result(_SWITCH_INTERVAL if self._was_quick else 0.0)
-        self._was_quick = call.ended_by(began + _SWITCH_INTERVAL)
-        return value
+        # A clock that stands still is a virtual one, which would leap ahead if the loop went idle.
+        while not call.join(BRIEF) and anyio.current_time() == began:
+            await anyio.lowlevel.checkpoint()
+        return await call.result()
 
     def close(self) -> None:
         """Let the thread end, once it has done what is queued."""

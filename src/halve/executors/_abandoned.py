@@ -8,12 +8,11 @@ from typing import Any, TypeVar
 import anyio
 
 from .._calls.objective import Call
-from .._util.threads import Thread, ThreadCall
+from .._util.threads import BRIEF, Thread, ThreadCall
 
 T = TypeVar("T")
 
 _LEAST_GRACE = 3.0
-_BRIEF = 0.0002  # a call that is this quick returns sooner than the loop can be woken
 
 
 def grace_after(timeout: float) -> float:
@@ -65,7 +64,7 @@ class AbandonedThreads:
     async def wait(self, thread_call: ThreadCall[T], timeout: float | None) -> T | None:
         """The call's value, or None if it timed out."""
         started = anyio.current_time()
-        on_the_spot = _BRIEF if self._quick else 0.0
+        on_the_spot = BRIEF if self._quick else 0.0
         if timeout is None:
             value = await thread_call.result(on_the_spot)
         else:
@@ -76,6 +75,6 @@ class AbandonedThreads:
                 self._late.append((thread_call, anyio.current_time() + grace_after(timeout)))
                 return None
             value = thread_call.value()
-        self._quick = anyio.current_time() - started < 5 * _BRIEF
+        self._quick = anyio.current_time() - started < 5 * BRIEF
         self._free += 1
         return value
