@@ -22,6 +22,7 @@ N_PROMPTS, N_EXAMPLES = 100, 1000
 def with_halve(scores, seed, plan, sampler=None):
     """As ``over_examples`` does it: all prompts meet the same examples, and no call is paid for twice."""
     space, reached = {"prompt": list(range(N_PROMPTS))}, np.zeros(N_PROMPTS, int)
+    plan = Plan.of(*plan.brackets)  # over examples, `Plan.auto` keeps to its expected course
     scheduler = halve.Scheduler(space, plan, direction="maximize", sampler=sampler, seed=seed)
     while job := scheduler.ask():
         prompt = job.config["prompt"]

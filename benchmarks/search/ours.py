@@ -6,9 +6,11 @@ import halve
 
 
 class Halve:
-    def __init__(self, task, seed, workers, total=50, **options):
+    """``total`` is in evaluations at the full budget. With None, the sweep is open-ended."""
+
+    def __init__(self, task, seed, workers, total, **options):
         top = task.max_budget
-        plan = halve.Plan.auto(top, total * top, incremental=task.continues)
+        plan = halve.Plan.auto(top, total and total * top, incremental=task.continues)
         self.scheduler = halve.Scheduler(
             task.space, plan, direction="maximize", seed=seed, concurrency=workers, **options
         )
@@ -17,5 +19,14 @@ class Halve:
         job = self.scheduler.ask()
         return job and (job, job.config, job.budget, job.previous_budget)
 
-    def tell(self, job, score):
-        self.scheduler.tell(job, math.nan if score is None else score)
+    def tell(self, job, score, seconds):
+        self.scheduler.tell(job, math.nan if score is None else score, seconds=seconds)
+
+
+OURS = {
+    "halve": lambda task, seed, workers, horizon: Halve(task, seed, workers, total=horizon),
+    "halve-open-ended": lambda task, seed, workers, horizon: Halve(task, seed, workers, total=None),
+    "halve-reproducible": lambda task, seed, workers, horizon: Halve(
+        task, seed, workers, 4 * workers * horizon
+    ),
+}

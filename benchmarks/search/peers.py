@@ -1,9 +1,11 @@
-"""Optuna's samplers, behind the interface that ``workers.simulate`` drives."""
+"""Optuna's samplers and FLAML, behind the interface that ``workers.simulate`` drives."""
 
+import itertools
+import logging
 import warnings
 
 import optuna
-from tasks import active
+from tasks import active, walk
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.filterwarnings("ignore", category=optuna.exceptions.ExperimentalWarning)
@@ -26,7 +28,7 @@ class Optuna:
         config = active(self._task.space, lambda name, spec: _suggest(trial, name, spec))
         return (trial, config, 0), config, self._budget(0), 0
 
-    def tell(self, handle, score):
+    def tell(self, handle, score, seconds):
         trial, config, rung = handle
         if score is None:
             self._study.tell(trial, state=optuna.trial.TrialState.FAIL)
@@ -54,11 +56,53 @@ def _suggest(trial, name, spec):
     return spec["values"][trial.suggest_int(name, 0, len(spec["values"]) - 1)]
 
 
+class Flaml:
+    """BlendSearch, which weighs what a config costs. ``allowance`` is the time of all workers together."""
+
+    def __init__(self, task, seed, allowance):
+        import flaml
+
+        logging.getLogger("flaml").setLevel(logging.ERROR)
+        self._task = task
+        self._ids = map(str, itertools.count())
+        self._search = flaml.BlendSearch(
+            metric="score",
+            mode="max",
+            space={name: _domain(flaml.tune, spec) for name, spec in walk(task.space)},
+            seed=seed + 20,
+            cost_attr="seconds",
+            cost_budget=allowance,
+            num_samples=-1,
+        )
+
+    def ask(self):
+        for trial in itertools.islice(self._ids, 100):
+            if values := self._search.suggest(trial):
+                config = active(self._task.space, lambda name, _: values[name])
+                return (trial, values), config, self._task.max_budget, 0
+        return None
+
+    def tell(self, handle, score, seconds):
+        trial, values = handle
+        result = {f"config/{name}": value for name, value in values.items()}
+        result |= {"score": score, "seconds": seconds, "config": values}
+        self._search.on_trial_complete(trial, result, error=score is None)
+
+
+def _domain(tune, spec):
+    if "values" in spec:
+        return tune.choice(spec["values"])
+    if spec["int"]:
+        return (tune.lograndint if spec["log"] else tune.randint)(spec["min"], spec["max"] + 1)
+    return (tune.loguniform if spec["log"] else tune.uniform)(spec["min"], spec["max"])
+
+
 # By default, both TPE and the Gaussian process take running trials into account.
 PEERS = {
-    "optuna-gp": lambda task, seed, workers: Optuna(task, optuna.samplers.GPSampler(seed=seed)),
-    "optuna-tpe": lambda task, seed, workers: Optuna(task, optuna.samplers.TPESampler(seed=seed)),
-    "optuna-tpe-asha-ninth": lambda task, seed, workers: Optuna(
+    "flaml": lambda task, seed, workers, horizon: Flaml(task, seed, workers * horizon),
+    "optuna-gp": lambda task, seed, *_: Optuna(task, optuna.samplers.GPSampler(seed=seed)),
+    "optuna-tpe": lambda task, seed, *_: Optuna(task, optuna.samplers.TPESampler(seed=seed)),
+    "optuna-tpe-asha-ninth": lambda task, seed, *_: Optuna(
         task, optuna.samplers.TPESampler(seed=seed), prune=True
     ),
 }

@@ -1,9 +1,9 @@
-"""Every search figure: regret by spend, eight workers, warm starts, long runs and time per proposal.
+"""Every search figure: regret by spend and by the clock, warm starts, long runs and time per proposal.
 
     python benchmarks/search/run.py YAHPO_FOLDER [--parts ...] [--seeds N] [--cache FOLDER] [--plot FILE]
 
-Needs `pip install onnxruntime optuna torch greenlet butchc matplotlib`, and the folders `lcbench` and
-`rbv2_xgboost` of https://github.com/slds-lmu/yahpo_data. Expect hours on one core, nearly all
+Needs `pip install onnxruntime optuna torch greenlet flaml butchc lightgbm matplotlib`, and the folders
+`lcbench` and `rbv2_xgboost` of https://github.com/slds-lmu/yahpo_data. Expect hours on one core, nearly all
 of it Optuna's; `--quick` takes about three minutes. `--cache` keeps every run: after a change to halve,
 delete its `halve-*` folders.
 """
@@ -18,8 +18,9 @@ from pathlib import Path
 import numpy as np
 import proposal_time
 import warm_starts
+from boosting import DATA
 from peers import PEERS
-from runs import TIMES, Runs, at, mean, print_table, time_to, with_interval
+from runs import HORIZONS, TIMES, Runs, at, mean, print_table, time_to, with_interval
 from synthetic import FAMILIES
 from tasks import SUITES
 
@@ -68,18 +69,36 @@ def families(runs, args):
     print_table("Regret by spend, halve / optuna-gp", ["Family", "Tasks x seeds", *SPENDS, "Saving"], rows)
 
 
-def workers(runs, args):
-    goal = at(runs.curves("optuna-gp", args.tasks, args.seeds), 50)
+def clock(runs, args):
     rows = []
-    for tuner in ("halve", *args.peers):
-        curves = runs.curves(
-            tuner, args.tasks, args.seeds if tuner == "halve" else args.other_seeds, workers=8
-        )
-        reached = with_interval(lambda c: time_to(c, goal), curves, digits=1).replace(
-            "inf (inf-inf)", "never"
-        )
-        rows.append([tuner, curves.shape[1], *(f"{at(curves, t):.3f}" for t in (2, 4, 6)), reached])
-    print_table("Regret by time, 8 workers", ["Tuner", "Seeds", 2, 4, 6, f"Time to {goal:.3f}"], rows)
+    for suite, workers in args.clocks:
+        names = args.tasks if suite == "main" else SUITES[suite]
+        horizon = HORIZONS[workers]
+        seeds = dict.fromkeys(("flaml", "optuna-gp"), args.other_seeds) | {"halve-open-ended": args.seeds}
+        seeds |= {"halve-reproducible": args.seeds} if workers == 8 else {}
+        curves = {tuner: runs.curves(tuner, names, n, workers) for tuner, n in seeds.items()}
+        goal = min(at(curves[peer], horizon) for peer in PEERS if peer in curves)
+        for tuner, c in curves.items():
+            regrets = (f"{at(c, horizon * share):.3f}" for share in (0.25, 0.5, 1))
+            sooner = with_interval(lambda c, h=horizon, g=goal: h / time_to(c, g), c, digits=1)
+            busy = f"{runs.busy(tuner, names, seeds[tuner], workers):.0%}"
+            rows.append([suite, workers, tuner, seeds[tuner], *regrets, busy, sooner * (tuner not in PEERS)])
+    header = ["Tasks", "Workers", "Tuner", "Seeds", "1/4", "1/2", "End", "Busy", "Sooner"]
+    print_table("Regret by the clock", header, rows)
+
+
+def boosting(runs, args):
+    names = [f"boosting/{data}" for data in DATA]
+    seeds = {"halve": args.seeds, "optuna-tpe": args.other_seeds, "optuna-gp": args.other_seeds}
+    rows = [
+        [
+            tuner,
+            n,
+            *(with_interval(lambda c, t=t: at(c, t), runs.curves(tuner, names, n)) for t in SPENDS[1:]),
+        ]
+        for tuner, n in seeds.items()
+    ]
+    print_table("Regret by spend, boosting", ["Tuner", "Seeds", *SPENDS[1:]], rows)
 
 
 def warm(runs, args):
@@ -114,14 +133,14 @@ def plot(curves, path):
 
 
 def main():
-    parts = {part.__name__: part for part in (spend, families, workers, warm, long, speed)}
+    parts = {part.__name__: part for part in (spend, families, clock, boosting, warm, long, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path, help="the folder of YAHPO data")
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=[p for p in PEERS if p != "flaml"])
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument(
-        "--other-seeds", type=int, default=3, help="for other families, warm starts, and peers on 8 workers"
+        "--other-seeds", type=int, default=3, help="for other families, warm starts, and peers' other runs"
     )
     parser.add_argument(
         "--recorded", type=Path, help="a folder of TUNER.json: for each task, each seed's improvements"
@@ -131,9 +150,11 @@ def main():
     parser.add_argument("--quick", action="store_true", help="two tasks, one seed, no other families")
     args = parser.parse_args()
     args.tasks = MAIN
+    args.clocks = [("held-back", 8), ("main", 8), ("main", 1), ("main", 32)]
     if args.quick:
         args.tasks, args.seeds, args.other_seeds = [MAIN[1], MAIN[-2]], 1, 1
-        args.parts = [part for part in args.parts if part != "families"]
+        args.parts = [part for part in args.parts if part not in ("families", "boosting")]
+        args.clocks = [("main", 8)]
     with tempfile.TemporaryDirectory() as scratch:
         args.cache = args.cache or Path(scratch)
         for part in args.parts:

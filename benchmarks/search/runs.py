@@ -4,15 +4,17 @@ import json
 from pathlib import Path
 
 import numpy as np
-from ours import Halve
+from boosting import Boosting
+from ours import OURS
 from peers import PEERS
 from synthetic import FAMILIES, Synthetic
 from tasks import Task
-from workers import simulate
+from workers import clock, simulate
 
-TUNERS = {"halve": Halve, **PEERS}
-HORIZONS = {1: 50, 8: 14}  # by the number of workers, in units of one full evaluation
-TIMES = np.arange(1, 1001) / 20
+TUNERS = OURS | PEERS
+SPEND = 50  # in evaluations at the full budget
+HORIZONS = {1: 50, 8: 12, 32: 6}  # by the number of workers, in the mean time of one
+TIMES = np.arange(1, 5001) / 100
 
 
 class Runs:
@@ -20,22 +22,40 @@ class Runs:
         self._data, self._cache = data, cache
 
     def task(self, name):
-        return Synthetic(name) if name.split("/")[0] in FAMILIES else Task(self._data, name)
+        family = name.split("/")[0]
+        if family == "boosting":
+            return Boosting(name)
+        return Synthetic(name) if family in FAMILIES else Task(self._data, name)
 
-    def curves(self, tuner, names, n_seeds, workers=1):
-        """Regret by task, seed and time."""
+    def run(self, tuner, name, seed, workers=None):
+        """By spend, or else by the clock on so many ``workers``."""
 
-        def run(name, seed):
+        def compute():
             task = self.task(name)
-            instance = TUNERS[tuner](task, seed, workers)
-            return simulate(task, instance, workers=workers, horizon=HORIZONS[workers], seed=seed)
+            if workers is None:
+                return simulate(task, TUNERS[tuner](task, seed, 1, SPEND), horizon=SPEND)
+            instance = TUNERS[tuner](task, seed, workers, HORIZONS[workers])
+            return simulate(task, instance, horizon=HORIZONS[workers], workers=workers, duration=clock)
 
-        def curve(name, seed):
-            return self.regret(
-                name, self.kept(f"{tuner}-{workers}", f"{name}-{seed}", lambda: run(name, seed))
-            )
+        folder = f"{tuner}-spend" if workers is None else f"{tuner}-{workers}-clock"
+        return self.kept(folder, f"{name}-{seed}", compute)
 
-        return np.array([[curve(name, seed) for name in names] for seed in range(n_seeds)]).swapaxes(0, 1)
+    def curves(self, tuner, names, n_seeds, workers=None):
+        """Regret by task, seed and time."""
+        return np.array(
+            [
+                [
+                    self.regret(name, self.run(tuner, name, seed, workers)["improvements"])
+                    for seed in range(n_seeds)
+                ]
+                for name in names
+            ]
+        )
+
+    def busy(self, tuner, names, n_seeds, workers):
+        return np.mean(
+            [self.run(tuner, name, seed, workers)["busy"] for name in names for seed in range(n_seeds)]
+        )
 
     def regret(self, name, improvements):
         """1 at the median random config, or with no result at the full budget yet; 0 at the best known."""

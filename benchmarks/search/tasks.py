@@ -25,12 +25,13 @@ SUITES = {
     "held-back, discrete": _named("167152 168331 189354 189908", "28 1493", "/grid"),
 }
 
-# The model's input columns, the score's output column, and how the budget enters.
+# The model's input columns, the output columns of the score and the time, and how the budget enters.
 SCENARIOS = {
     "lcbench": {
         "categorical": ["OpenML_task_id"],
         "numeric": "epoch batch_size learning_rate momentum weight_decay num_layers max_units max_dropout",
         "output": 1,
+        "seconds": 0,
         "max_budget": 52,
         "continues": True,
         "fixed": lambda instance, budget: {"OpenML_task_id": instance, "epoch": budget},
@@ -40,6 +41,7 @@ SCENARIOS = {
         "numeric": "nrounds eta gamma lambda alpha subsample max_depth min_child_weight "
         "colsample_bytree colsample_bylevel rate_drop skip_drop trainsize repl",
         "output": 0,
+        "seconds": 6,
         "max_budget": 27,
         "continues": False,
         "fixed": lambda instance, budget: {"task_id": instance, "trainsize": budget / 27, "repl": 10},
@@ -69,11 +71,25 @@ class Task:
         return self.score(config, self.max_budget)
 
     def scores(self, configs, budget):
+        return self._predict(configs, budget)[:, self._layout["output"]]
+
+    def seconds(self, configs, budget):
+        """The time that each takes to train from nothing."""
+        return np.maximum(self._predict(configs, budget)[:, self._layout["seconds"]], 0.01)
+
+    @functools.cached_property
+    def mean_seconds(self):
+        """Of a random config at the full budget."""
+        rng = np.random.default_rng(0)
+        configs = [active(self.space, lambda _, spec: _value(spec, rng.random())) for _ in range(5000)]
+        return float(self.seconds(configs, self.max_budget).mean())
+
+    def _predict(self, configs, budget):
         rows = [config | self._layout["fixed"](self._instance, budget) for config in configs]
         codes = [[self._codes[k][row.get(k, "#na#")] for k in self._layout["categorical"]] for row in rows]
         numbers = [[row.get(k, 0) for k in self._layout["numeric"].split()] for row in rows]
         feed = {"x_cat": np.array(codes, np.int32), "x_cont": np.array(numbers, np.float32)}
-        return self._model.run(None, feed)[0][:, self._layout["output"]]
+        return self._model.run(None, feed)[0]
 
     def score_range(self):
         """The median score of 6,000 random configs, and the best that a long evolutionary search finds."""

@@ -48,7 +48,7 @@ CHANGES = {
 
 def sweep(task, seed, total, warm_start=None):
     tuner = Halve(task, seed, 1, total=total, warm_start=warm_start)
-    return simulate(task, tuner, workers=1, horizon=total, seed=seed), tuner.scheduler.result()
+    return simulate(task, tuner, horizon=total)["improvements"], tuner.scheduler.result()
 
 
 def report(runs, names, n_seeds):

@@ -1,32 +1,45 @@
-"""Simulated workers: the meter that charges and times every tuner in the same way."""
+"""Simulated workers: the meter that charges and times every tuner in the same way.
+
+``tuner.ask()`` gives ``(handle, config, budget, budget already trained)``, or None while it must wait.
+``tuner.tell(handle, score, seconds)`` hears how long the call took. The tuner's own time counts as nothing.
+"""
 
 import heapq
 import itertools
 import math
-import random
-
-SIGMA = 0.5  # of the log-normal durations
 
 
-def simulate(task, tuner, *, workers, horizon, seed):
-    """The improvements at the full budget, as ``[time in full evaluations, score without noise]``.
+def spend(task, config, budget, trained):
+    """In evaluations at the full budget."""
+    return (budget - trained * task.continues) / task.max_budget
 
-    ``tuner.ask()`` gives ``(handle, config, budget, budget already trained)``, or None while it must wait.
-    One worker takes exactly the budget that it spends, so its time is the spend.
-    """
-    durations, order = random.Random(seed), itertools.count()
-    now, running, improvements, best = 0.0, [], [], -math.inf
+
+def clock(task, config, budget, trained):
+    """In the mean time of a random config at the full budget."""
+    seconds = float(task.seconds([config], budget)[0])
+    if task.continues and trained:  # the surrogate's times need not rise with the budget
+        before = float(task.seconds([config], trained)[0])
+        seconds = max(seconds - before, seconds * (budget - trained) / budget / 2)
+    return seconds / task.mean_seconds
+
+
+def simulate(task, tuner, *, horizon, workers=1, duration=spend):
+    """The improvements at the full budget, as ``[time, score without noise]``, and the busy share."""
+    order = itertools.count()
+    now = busy = 0.0
+    best = -math.inf
+    running = []
+    improvements = []
     while True:
         while len(running) < workers and (job := tuner.ask()):
-            handle, config, budget, trained = job
-            cost = budget - trained if task.continues else budget
-            stretch = durations.lognormvariate(0, SIGMA) if workers > 1 else 1
-            heapq.heappush(running, (now + cost * stretch, next(order), handle, config, budget))
-        if not running or running[0][0] > horizon * task.max_budget:
-            return improvements
-        now, _, handle, config, budget = heapq.heappop(running)
+            lasts = duration(task, *job[1:])
+            busy += min(lasts, horizon - now)
+            heapq.heappush(running, (now + lasts, next(order), lasts, job))
+        if not running or running[0][0] > horizon + 1e-9:
+            return {"improvements": improvements, "busy": busy / workers / horizon}
+        now, _, lasts, (handle, config, budget, _) = heapq.heappop(running)
         score = task.score(config, budget)
-        tuner.tell(handle, score)
+        tuner.tell(handle, score, lasts)
         if budget == task.max_budget and score is not None and score > best:
             best = score
-            improvements.append([now / task.max_budget, task.truth(config)])
+            improvements.append([round(now, 6), task.truth(config)])

@@ -46,6 +46,8 @@ class Sweep:
         concurrency: the most calls of the objective at once.
         lookahead: how many evaluations a learning sampler assumes to be in flight. It is derived from
             ``concurrency``; pin it to get the same sweep at any concurrency.
+        reproducible: True gives the same answer on every run. False keeps every worker busy, and weighs what
+            a config costs. By default, True for a plan with a total, and False for an open-ended one.
         checkpoint: a file to journal to, and to resume from if it exists.
         executor: where to run the objective, if not on the caller's loop or in threads.
         initial_configs: the configs of the first trials.
@@ -64,6 +66,7 @@ class Sweep:
     seed: int = field(default=0, kw_only=True)
     concurrency: int = field(default=1, kw_only=True)
     lookahead: int | None = field(default=None, kw_only=True)
+    reproducible: bool | None = field(default=None, kw_only=True)
     checkpoint: str | os.PathLike[str] | None = field(default=None, kw_only=True)
     executor: Any = field(default=None, kw_only=True)
     limits: Limits = field(default=Limits(), kw_only=True)
@@ -83,7 +86,8 @@ class Sweep:
         # Not the space, whose constants may be long or secret.
         objective = self._setup.objective.function
         name = getattr(objective, "__name__", type(objective).__name__)
-        return f"<Sweep to {self.direction} {name}: {self.plan.n_evaluations:,} evaluations>"
+        size = "open-ended" if self.plan.is_open_ended else f"{self.plan.n_evaluations:,} evaluations"
+        return f"<Sweep to {self.direction} {name}: {size}>"
 
     @property
     def last_result(self) -> Result | None:
@@ -151,9 +155,11 @@ def _checked(sweep: Sweep) -> Setup:
         seed=sweep.seed,
         concurrency=sweep.concurrency,
         lookahead=sweep.lookahead,
+        reproducible=sweep.reproducible,
         initial_configs=sweep.initial_configs,
         warm_start=sweep.warm_start,
         iteration=sweep.iteration,
+        is_over_examples=isinstance(sweep.objective, OverExamples),
     )
     objective = BoundObjective.of(sweep.objective, definition.space)
     _check_budgets(objective, sweep.plan)
@@ -175,10 +181,8 @@ def _checked(sweep: Sweep) -> Setup:
         header = describe(definition, objective, sweep.version)
     return Setup(
         definition=definition,
-        lookahead_is_pinned=sweep.lookahead is not None,
         objective=objective,
-        executor=choose_executor(sweep.executor, objective, int(sweep.concurrency)),
-        concurrency=int(sweep.concurrency),
+        executor=choose_executor(sweep.executor, objective, definition.concurrency),
         limits=sweep.limits,
         checkpoint=checkpoint,
         header=header,

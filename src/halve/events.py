@@ -6,6 +6,7 @@ from typing import TypeAlias
 from attrs import frozen
 
 from ._model.evaluation import Evaluation, Job
+from ._model.limits import Limits
 from ._model.result import Result
 
 __all__ = [
@@ -28,6 +29,7 @@ class SweepStarted:
 
     ``voided`` counts the failures that will run again. ``incremental`` says that the
     objective is of a kind in which a promoted trial pays only for the added budget.
+    ``waits_for_history`` says that a new trial follows from a fixed part of it.
     """
 
     result: Result
@@ -35,6 +37,8 @@ class SweepStarted:
     checkpoint: Path | None
     concurrency: int
     incremental: bool
+    limits: Limits
+    waits_for_history: bool
 
     @property
     def resumed(self) -> int:

@@ -38,10 +38,13 @@ def play(core, seed, most=None):
         job = running.pop(order.randrange(len(running)))
         place = job.slot, job.trial_id, job.bracket, job.round, job.budget, job.point, job.space
         core.finish(Evaluation(*place, job.config["x"]))
-    return {e.slot: e for e in core.evaluations()}
+    return {(e.trial_id, e.round): e for e in core.evaluations()}
 
 
 class OnlyHighScores(TopK):
+    def certain(self, round_, n_outstanding):
+        return []
+
     def decide(self, round_, slots):
         return Decision(
             [(point, e) for point, e in super().decide(round_, slots).entrants if e.score > 0.8], 0
@@ -49,30 +52,30 @@ class OnlyHighScores(TopK):
 
 
 @pytest.mark.parametrize("sampler", [Random(), Tree()], ids=repr)
-def test_runs_of_an_endless_schedule_agree_on_the_slots_that_both_finished(sampler):
-    cores = [Core(definition(sampler, blocks=itertools.repeat(PLAN.brackets))) for _ in range(2)]
+def test_runs_of_an_endless_schedule_agree_on_what_both_finished(sampler):
+    cores = [Core(definition(sampler, Plan.auto(9), reproducible=True)) for _ in range(2)]
     first, second = (play(core, seed, most=200) for seed, core in enumerate(cores))
     shared = first.keys() & second.keys()
-    assert len(shared) > 150 and all(first[slot] == second[slot] for slot in shared)
+    assert len(shared) > 150 and all(first[place] == second[place] for place in shared)
     assert not cores[0].finished
 
 
 @pytest.mark.parametrize("sampler", [Random(), Tree()], ids=repr)
 def test_a_rule_may_leave_slots_unused(sampler):
     sparing = definition(sampler, PLAN * 8)
-    sparing = evolve(sparing, rule=lambda number, bracket: OnlyHighScores(sparing.goal, [6, 3, 1]))
+    sparing = evolve(sparing, rule=lambda *_: OnlyHighScores(sparing.goal, [6, 3, 1]))
     core = Core(sparing)
     history = play(core, seed=0)
     assert core.finished and history == play(Core(sparing), seed=1)
     promoted = [e for e in history.values() if e.round]
     assert 0 < len(promoted) < 8 * 4 and all(e.score > 0.8 for e in promoted)
-    resumed = Core(sparing, history)
+    resumed = Core(sparing, {e.slot: e for e in history.values()})
     resumed.replay()
     assert resumed.finished
 
 
 def test_the_invariants_notice_a_lost_job():
     core = Core(definition(Random()))
-    del core._unfinished[core.take().slot]
+    del core.unfinished[core.take().slot]
     with pytest.raises(AssertionError):
         core.check_invariants()

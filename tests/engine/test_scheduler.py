@@ -125,3 +125,23 @@ def test_brackets_overlap_to_keep_eight_workers_busy(sampler):
 
 def test_a_learning_sampler_keeps_many_workers_busy():
     assert slowdown(Plan.successive_halving(9) * 1000, Tree(), 128, seed=0) < 1.4
+
+
+def test_a_trial_is_promoted_as_soon_as_its_place_is_certain():
+    def play(last):
+        scheduler = Scheduler(
+            {"n": range(9)}, Plan.of([(9, 1), (3, 3), (1, 9)]), direction="maximize", sampler=Grid()
+        )
+        jobs = list(iter(scheduler.ask, None))
+        slow = jobs.pop(last)
+        for job in jobs:
+            scheduler.tell(job, job.config["n"])
+        early = list(iter(scheduler.ask, None))
+        for job in (*early, slow):
+            scheduler.tell(job, job.config["n"])
+        while job := scheduler.ask():
+            scheduler.tell(job, job.config["n"])
+        return [job.trial_id for job in early], [(e.slot, e) for e in scheduler.result().evaluations]
+
+    (without_first, one), (without_best, other) = play(0), play(8)
+    assert (without_first, without_best, one) == ([8, 7], [7, 6], other)

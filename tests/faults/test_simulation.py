@@ -6,6 +6,7 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from operator import attrgetter
 
 import anyio
 import pytest
@@ -29,6 +30,7 @@ PLANS = [
     Plan.successive_halving(6) * 2,
     Plan.flat(12, budget=2),
     Plan.of([(4, 1), (4, 2)]) * 2,
+    Plan.auto(9, 80),
 ]
 
 
@@ -119,7 +121,7 @@ def play(seed, checkpoint, pool):
         return loaded
 
     unbroken = run(checkpoint.with_suffix(".unbroken"))
-    assert len(unbroken.evaluations) == definition["plan"].n_evaluations
+    assert len(unbroken.evaluations) == unbroken.plan.n_evaluations
     weather = world.weather
     weather["retry_rate"] = rng.choice([0, 0.2])
     for disturbance in rng.choices(["cancel", "max_time", "max_cost", "outage", "cut"], k=rng.randint(1, 4)):
@@ -162,7 +164,9 @@ async def watch(sweep):
             elif isinstance(event, halve.events.EvaluationFinished):
                 heard.append(event.evaluation)
             elif isinstance(event, halve.events.SweepFinished):
-                assert sorted(heard, key=lambda e: e.slot) == list(event.result.evaluations)
+                assert sorted(heard, key=attrgetter("bracket", "round", "trial_id")) == list(
+                    event.result.evaluations
+                )
 
 
 @pytest.mark.parametrize("part", range(4))

@@ -76,7 +76,8 @@ def test_appended_brackets_leave_the_earlier_trials_alone(checkpoint, sampler):
     first = sweep(checkpoint, counting([]), sampler=sampler, concurrency=2).run_sync()
     longer = sweep(checkpoint, counting(calls := []), plan=PLAN * 3, sampler=sampler).run_sync()
     assert (longer.evaluations[:8], longer.finished) == (first.evaluations, True)
-    assert len(calls) == sum(3 if e.error else 1 for e in longer.evaluations[8:])
+    unconfirmed = 3 * (first.evaluations[-1].error is not None)  # no call came after it, so it runs again
+    assert len(calls) == unconfirmed + sum(3 if e.error else 1 for e in longer.evaluations[8:])
     assert halve.load(checkpoint) == longer
     checkpoint.write_bytes(b"".join(checkpoint.read_bytes().splitlines(keepends=True)[:-9]))
     assert sweep(checkpoint, counting([]), plan=PLAN * 3, sampler=sampler).run_sync() == longer

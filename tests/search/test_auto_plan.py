@@ -28,7 +28,8 @@ def test_a_larger_total_appends_to_the_recorded_brackets():
     for top, total, low, incremental in cases():
         old = Plan.auto(top, total, min_budget=low, incremental=incremental)
         for more in (1, top, 30 * top + 1):
-            new = continuation(old, Plan.auto(top, total + more, min_budget=low, incremental=incremental))
+            wanted = Plan.auto(top, total + more, min_budget=low, incremental=incremental)
+            new = continuation(old, wanted, is_chosen=False)
             assert new.brackets[: len(old.brackets)] == old.brackets
             assert 0 <= total + more - new.total_budget(incremental) < top
 

@@ -91,8 +91,8 @@ async def test_each_epoch_is_trained_once_and_every_generator_is_closed(kind):
 def test_the_default_cap_needs_no_replay(plan, sampler):
     chance = random.Random(0)
     gym = Gym("async", lambda: chance.lognormvariate(0, 3))
-    run_virtual("asyncio", sweep(gym.train, plan, concurrency=4, sampler=sampler).run)
-    assert gym.epochs == plan.total_budget(incremental=True)
+    result = run_virtual("asyncio", sweep(gym.train, plan, concurrency=4, sampler=sampler).run)
+    assert gym.epochs == result.plan.total_budget(incremental=True)
 
 
 @kinds

@@ -10,6 +10,7 @@ import time
 import anyio
 import pytest
 from support.views import HALVE, script, sweep
+from support.virtual_time import run_virtual
 
 import halve
 from halve._model.evaluation import Evaluation
@@ -78,7 +79,7 @@ async def test_a_key_in_the_space_is_not_shown(capsys):
 @pytest.mark.parametrize(("incremental", "total", "left"), [(False, 27, 36), (True, 21, 24)])
 def test_the_work_left_is_weighted_by_budget(incremental, total, left):
     result = sweep(plain, SPACE, PLAN, limits=halve.Limits(max_time=0)).run_sync()
-    tally = Tally(result, PLAN, incremental)
+    tally = Tally(result, PLAN, incremental, halve.Limits())
     for slot in range(9):
         tally.add(Evaluation(slot, slot, 0, 0, 1, (0.5,), result.space, 0.5, started=0, finished=2))
     assert (tally.spent, tally.total_budget, tally.work_left()) == (9, total, left)
@@ -219,3 +220,28 @@ def test_a_notebook_gets_one_output_that_is_updated(tmp_path, monkeypatch):
     assert reply["content"]["status"] == "ok" and kinds.count("display_data") == 1
     assert "Finished in" in progress and "&lt;b&gt;" in progress and "<b>" not in progress
     assert "<table>" in result
+
+
+def test_progress_counts_toward_the_limit_that_will_end_the_run():
+    plan = halve.Plan.auto(9)
+    result = sweep(plain, SPACE, plan, limits=halve.Limits(max_cost=30)).run_sync()
+    assert Tally(result, result.plan, False, halve.Limits()).share(10) is None
+    tally = Tally(result, result.plan, False, halve.Limits(max_time=100, max_cost=4 * result.cost))
+    assert (tally.share(10), tally.share(60)) == (0.25, 0.6)
+
+
+def test_the_summary_says_how_much_workers_idled(capsys):
+    async def uneven(config):
+        await anyio.sleep(50 if config["x"] > 0.7 else 1)
+        return config["x"]
+
+    def said(reproducible):
+        options = {"sampler": halve.samplers.Tree(), "concurrency": 4, "reproducible": reproducible}
+        tuned = halve.Sweep(
+            uneven, SPACE, halve.Plan.flat(200), direction="minimize", progress=True, **options
+        )
+        run_virtual("asyncio", tuned.run)
+        return capsys.readouterr().err
+
+    assert re.search(r"idle \d\d% of the time.*reproducible=False would fill them", said(True))
+    assert "idle" not in said(False)

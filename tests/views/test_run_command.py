@@ -292,3 +292,32 @@ def test_an_unwritable_state_folder_does_not_stop_the_run(tmp_path, runs):
     [notice] = [line for line in map(strict_json, done.stderr.splitlines()) if "reason" in line]
     assert (done.returncode, calls(tmp_path), notice["event"]) == (0, 13, "no_checkpoint")
     assert "it's state" in notice["reason"]
+
+
+OPEN_ENDED = """
+import time, halve
+def train(config, budget):
+    time.sleep(0.002 * budget)
+    return config["x"]
+sweep = halve.Sweep(train, {"x": halve.Float(0, 1)}, halve.Plan.auto(9, TOTAL), direction="maximize")
+"""
+
+
+def test_an_open_ended_sweep_runs_for_as_long_as_asked(tmp_path):
+    (tmp_path / "tune.py").write_text(OPEN_ENDED.replace("TOTAL", "None"))
+    assert "open-ended" in command("plan", "tune.py", cwd=tmp_path).stdout
+    done = command("run", "tune.py", "--for", "1.5s", "-c", "run.jsonl", cwd=tmp_path)
+    assert done.returncode == 0 and "Running for 1.5s" in done.stderr and "at budget 9" in done.stdout
+    status = strict_json(command("status", "run.jsonl", "--json", cwd=tmp_path).stdout)
+    assert (status["stop_reason"], status["planned_evaluations"]) == ("max_time", None)
+    refused = command("run", "tune.py", "--for", "8", cwd=tmp_path)
+    assert refused.returncode == 1 and "--for takes a time such as 8h" in refused.stderr
+
+
+def test_plan_shows_the_real_course_after_an_extension(tmp_path):
+    (tmp_path / "tune.py").write_text(OPEN_ENDED.replace("TOTAL", "60"))
+    assert command("run", "tune.py", "-c", "run.jsonl", cwd=tmp_path).returncode == 0
+    (tmp_path / "tune.py").write_text(OPEN_ENDED.replace("TOTAL", "200"))
+    shown = command("plan", "tune.py", "-c", "run.jsonl", cwd=tmp_path).stdout
+    assert f"goes on from the {len(halve.load(tmp_path / 'run.jsonl').evaluations)} evaluations" in shown
+    assert "1@1 > 1@9" in shown and "only expected" in shown

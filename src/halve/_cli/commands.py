@@ -24,6 +24,7 @@ def run(
     checkpoint: Annotated[Path | None, Parameter(alias="-c")] = None,
     concurrency: int | None = None,
     seed: int | None = None,
+    for_: Annotated[str | None, Parameter(name="--for")] = None,
     accept_changes: bool = False,
     log_json: bool = False,
 ) -> int:
@@ -34,24 +35,26 @@ def run(
         checkpoint: The file to record in and resume from. By default, the sweep's own, or else a new one.
         concurrency: The most calls of the objective at once.
         seed: The sampler's seed.
+        for_: How long to run, such as 8h, 1h30m or 90s. It sets max_time.
         accept_changes: Resume although the objective's code was edited.
         log_json: Write a JSON line to stderr for each event, in place of progress.
     """
     from .running import run_file
 
-    return run_file(file, checkpoint, accept_changes, log_json, concurrency=concurrency, seed=seed)
+    return run_file(file, checkpoint, for_, accept_changes, log_json, concurrency=concurrency, seed=seed)
 
 
 @app.command(sort_key=0)
-def plan(file: str, /) -> None:
+def plan(file: str, /, *, checkpoint: Annotated[Path | None, Parameter(alias="-c")] = None) -> None:
     """Show a sweep's brackets and total budget, spending nothing.
 
     Args:
         file: The Python file that defines the sweep, or FILE:NAME if it has several.
+        checkpoint: The file whose course the plan goes on from. By default, the sweep's own.
     """
     from .running import plan_file
 
-    plan_file(file)
+    plan_file(file, checkpoint)
 
 
 @app.command(sort_key=2)

@@ -1,5 +1,7 @@
 """The commands that take a Python file: ``run`` and ``plan``."""
 
+import contextlib
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -7,30 +9,65 @@ from typing import Any
 
 from attrs import evolve
 
+from .._journal.resume import resume
 from .._sweep import Sweep
-from .._util.errors import HalveError
-from .._util.text import dumps
+from .._util.errors import CheckpointError, HalveError, brief
+from .._util.text import counted, dumps
 from . import state_folder
 from .default_checkpoint import with_default_checkpoint
 from .errors import ScriptError, explain
 from .script import Script
 from .summary import findings, show, stdout
 
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
-def plan_file(target: str) -> None:
+
+def plan_file(target: str, checkpoint: Path | None) -> None:
+    checkpoint = checkpoint and checkpoint.expanduser().absolute()  # the file may change directory
     sweep = Script(target).sweep()
-    incremental = sweep._setup.objective.is_incremental
-    print(sweep.plan._table(incremental).text())
-    if incremental and any(bracket.s for bracket in sweep.plan.brackets):
+    setup = evolve(sweep, checkpoint=checkpoint or sweep.checkpoint)._setup
+    plan = setup.definition.plan
+    chooses = setup.definition.chooses
+    if setup.checkpoint is not None and setup.header is not None:
+        with contextlib.suppress(CheckpointError):  # `run` will say why it can't be resumed
+            past = resume(
+                setup.checkpoint, setup.definition, setup.header, accept_changes=False, on_error=None
+            ).past
+            plan = past.to_result(running=False).plan or plan
+            chooses = past.chooses
+            if past.evaluations:
+                print(
+                    f"This goes on from the {counted(len(past.evaluations), 'evaluation')} in the checkpoint."
+                )
+    incremental = setup.objective.is_incremental
+    print(plan._table(incremental).text())
+    if incremental and any(bracket.s for bracket in plan.brackets):
         print("A promoted trial pays only for the added budget.")
+    if chooses:
+        print("Brackets are chosen as the scores come in, so any that have not run are only expected.")
+
+
+def _seconds(duration: str) -> float:
+    part = r"(\d+(?:\.\d+)?|\.\d+) *([smhd]) *"
+    text = duration.strip().lower()
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise HalveError(f"--for takes a time such as 8h, 1h30m, 2d or 90s, not {brief(duration)}")
+    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(part, text))
 
 
 def run_file(
-    target: str, checkpoint: Path | None, accept_changes: bool, log_json: bool, **options: int | None
+    target: str,
+    checkpoint: Path | None,
+    duration: str | None,
+    accept_changes: bool,
+    log_json: bool,
+    **options: int | None,
 ) -> int:
+    max_time = None if duration is None else _seconds(duration)
     script = Script(target)
     overrides: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     arguments = [f"--{name}={value}" for name, value in overrides.items()] + ["--log-json"] * log_json
+    arguments += [] if duration is None else [f"--for={duration}"]
     command = [*_program(), "run", script.target, *arguments]
     if accept_changes:
         overrides["accept_changes"] = True
@@ -41,6 +78,8 @@ def run_file(
     def adjust(sweep: Sweep) -> Sweep:
         # After the file's own configuration, which the option overrides.
         logger = _log_as_json() if log_json else None
+        if max_time is not None:
+            overrides["limits"] = evolve(sweep.limits, max_time=max_time)
         sweep = evolve(sweep, progress=sweep.progress is not False and not log_json, **overrides)
         if sweep.checkpoint is not None:
             return sweep

@@ -8,9 +8,21 @@ from rich.console import Console
 from rich.text import Text
 
 from .._model.evaluation import Evaluation
-from .._model.result import Result, budget_text, costs, leaders_table, score_text, size_text, state_text
+from .._model.limits import Limits
+from .._model.result import (
+    Result,
+    StopReason,
+    budget_text,
+    costs,
+    leaders_table,
+    n_planned,
+    score_text,
+    size_text,
+    state_text,
+)
 from .._util.text import Table, clip, span, wrap
 from .._views.failures import failures
+from .._views.remarks import about_scores
 from .._views.tally import Tally, active_seconds
 from .._views.wording import shown
 from .export import evaluation_json
@@ -31,7 +43,8 @@ def show(console: Console, lines: list[Text]) -> None:
 
 
 def headline(name: str, result: Result, width: int) -> Iterator[Text]:
-    colour = "green" if result.finished else "cyan" if result.running else "yellow"
+    is_done = result.finished or result.stop_reason is StopReason.TARGET
+    colour = "green" if is_done else "cyan" if result.running else "yellow"
     yield Text.assemble(clip(name, max(width - 26, 20)), ": ", (state_text(result), f"bold {colour}"))
     yield Text(size_text(result))
     if not result.evaluations:
@@ -41,13 +54,14 @@ def headline(name: str, result: Result, width: int) -> Iterator[Text]:
     if (left := seconds_left(result)) is not None:
         line += f", about {span(left)} {'left' if result.running else 'of work left'}"
     yield Text(line, "dim")
+    yield from (Text(remark, "yellow") for remark in about_scores(result))
 
 
 def seconds_left(result: Result) -> float | None:
     """At the pace of the latest evaluations, since concurrency may have changed on a resume."""
     if result.finished or result.plan is None:
         return None
-    work = Tally(result, result.plan, incremental=False).work_left()
+    work = Tally(result, result.plan, result.incremental, Limits()).work_left()
     latest = sorted(result.evaluations, key=lambda e: e.finished)[-200:]
     busy = sum(e.duration for e in latest)
     return work * active_seconds(latest) / busy if work and busy > 0 else None
@@ -109,7 +123,7 @@ def status_json(result: Result, leaders: int) -> dict[str, Any]:
         "stop_reason": result.stop_reason and result.stop_reason.value,
         "direction": result.direction,
         "evaluations": len(result.evaluations),
-        "planned_evaluations": result.plan and result.plan.n_evaluations,
+        "planned_evaluations": n_planned(result),
         "failed": sum(len(group.evaluations) for group in groups),
         "cost": result.cost,
         "seconds_left": seconds_left(result),

@@ -46,6 +46,9 @@ class Header(msgspec.Struct, kw_only=True):
     plan: StoredPlan
     space: list[StoredNode]
     incremental: bool = False  # a promoted trial pays only for the added budget
+    chooses: bool = False  # the plan's brackets are only expected, and `bracket` lines give the real ones
+    concurrency: Positive | None = None  # that the lookahead is for
+    pinned: bool = False  # whether the user gave the lookahead
     handed: dict[str, str] | None = None  # digests of labelled objects, and of arguments
     source: Source | None = None
 
@@ -73,6 +76,9 @@ def describe(definition: Definition, objective: BoundObjective, version: Any) ->
         plan=store_plan(definition.plan),
         space=store_space(definition.space),
         incremental=objective.is_incremental,
+        chooses=definition.chooses,
+        concurrency=definition.concurrency,
+        pinned=definition.is_pinned,
     )
 
 
@@ -134,7 +140,9 @@ def store_plan(plan: Plan) -> StoredPlan:
     runs = [
         (len(list(equal)), [(n, b) for n, b in bracket.rounds]) for bracket, equal in groupby(plan.brackets)
     ]
-    return StoredPlan(runs, None if plan.allowance is None else attrs.astuple(plan.allowance))
+    return StoredPlan(
+        runs, None if plan.allowance is None else attrs.astuple(plan.allowance), plan.is_open_ended
+    )
 
 
 def read_plan(stored: StoredPlan) -> Plan:
@@ -144,7 +152,7 @@ def read_plan(stored: StoredPlan) -> Plan:
     brackets = tuple(
         kind for kind, (count, _) in zip(kinds, stored.brackets, strict=True) for _ in range(count)
     )
-    return Plan(brackets, stored.auto and AutoPlanArgs(*stored.auto))
+    return Plan(brackets, stored.auto and AutoPlanArgs(*stored.auto), stored.open_ended)
 
 
 def _named(kind: type, options: dict[str, Any]) -> dict[str, Any]:

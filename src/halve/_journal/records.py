@@ -24,15 +24,25 @@ class _Line(msgspec.Struct, tag_field="type", omit_defaults=True, forbid_unknown
 
 class StoredPlan(msgspec.Struct, omit_defaults=True):
     brackets: list[tuple[Positive, list[tuple[int, int]]]]  # (repeats, rounds)
-    auto: tuple[Positive, Positive, Positive, bool] | None = None
+    auto: tuple[Positive, Positive | None, Positive, bool] | None = None
+    open_ended: bool = False
 
 
 class StartLine(_Line, tag="start"):
-    """A run resumes. ``plan`` is there if brackets were appended."""
+    """A run resumes. ``plan`` is there if it has grown."""
 
     voided: list[Count] = []
     plan: StoredPlan | None = None
     retry_examples: bool = False  # the calls that were scored by `on_error` no longer count
+    owed: StoredPlan | None = None  # what was left of a total, when brackets were appended to `Plan.auto`
+    lookahead: tuple[Positive, Positive] | None = None  # a new one, and the concurrency that it is for
+
+
+class BracketLine(_Line, tag="bracket"):
+    """The next bracket, which was chosen during the run."""
+
+    rounds: list[tuple[Positive, Positive]]
+    bars: list[float | None]
 
 
 class VoidLine(_Line, tag="void"):
@@ -84,14 +94,14 @@ class StopLine(_Line, tag="stop"):
     own_failures: bool = False  # they aborted it, so an edit of the objective is expected
 
 
-Line = StartLine | VoidLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
+Line = StartLine | BracketLine | VoidLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
 
 
 def decoder(space: Space) -> "msgspec.json.Decoder[Line]":
     """A decoder that also checks each coordinate of a config against its parameter."""
     point: Any = tuple[tuple(map(_coordinate_type, space.nodes))]  # type: ignore[misc]
     return msgspec.json.Decoder(
-        StartLine | VoidLine | ResultLine[point] | CallLine[point] | SpendLine | StopLine
+        StartLine | BracketLine | VoidLine | ResultLine[point] | CallLine[point] | SpendLine | StopLine
     )
 
 

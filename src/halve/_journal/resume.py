@@ -5,14 +5,25 @@ from pathlib import Path
 from attrs import evolve, frozen
 from msgspec.structs import replace
 
-from .._model.plan import Plan, continuation
+from .._model.course import as_run
+from .._model.goal import Goal
+from .._model.plan import Plan, continuation, expected_brackets
 from .._scheduling.definition import Definition
 from .._util.errors import CheckpointError
 from . import format_1
 from .header import Header, differences, edits, store_plan
 from .reader import read
-from .records import StartLine
+from .records import StartLine, StoredPlan
 from .state import JournalState
+
+_FROM_THE_FIRST_RUN = (
+    "id",
+    "plan",
+    "chooses",
+    "lookahead",
+    "concurrency",
+    "pinned",
+)  # later lines build on them
 
 
 @frozen
@@ -22,7 +33,7 @@ class Resumption:
     definition: Definition
     past: JournalState
     start: StartLine | None
-    was_aborted: bool = False
+    is_as_recorded: bool = False  # if it has nothing to run, it has nothing to write
     new_header: Header | None = None  # to replace the one on file
     n_rerun: int = 0  # failures that will run again
 
@@ -32,14 +43,13 @@ def resume(
     definition: Definition,
     header: Header,
     *,
-    lookahead_is_pinned: bool,
     accept_changes: bool,
     on_error: float | None,
 ) -> Resumption:
     past = read(path, definition.space)
     if past is None:
         return Resumption(definition, JournalState(path, header, definition.space), None)
-    plan = _check_same_sweep(path, past, definition, header, lookahead_is_pinned)
+    plan = _check_same_sweep(path, past, definition, header)
     edited = edits(past.header, header)
     is_mended = past.stop is not None and past.stop.own_failures
     if edited and not (accept_changes or is_mended or header.version is not None):
@@ -59,32 +69,47 @@ def resume(
     retry_examples = bool(scored) and (is_accepted or is_mended or scored != {on_error})
     if retry_examples:
         slots.update(slot for slot, e in past.evaluations.items() if "failed_examples" in e.metrics)
-    voided = past.with_consequences(slots, definition.sampler.learns)
+    voided = past.with_consequences(
+        slots, definition.reproducible and (definition.sampler.learns or past.chooses)
+    )
     is_extended = plan != past.plan or plan.allowance not in (None, past.plan.allowance)
     start = StartLine(voided, store_plan(plan) if is_extended else None, retry_examples)
-    was_aborted = past.was_aborted
+    if past.chooses and plan.allowance is None:
+        start.owed = _owed(past)
+    if not (definition.is_pinned or past.header.pinned) and definition.concurrency > past.concurrency:
+        start.lookahead = max(definition.lookahead, past.lookahead), definition.concurrency
+    is_as_recorded = not (past.was_aborted or is_extended or (past.chooses and not past.is_complete))
     past.apply(start)
-    past.plan = plan
     past.incremental = header.incremental
-    lookahead = past.header.lookahead
     new_header = None
     if edited or past.header.format == 1:
-        new_header = replace(header, id=past.header.id, lookahead=lookahead, plan=past.header.plan)
-    definition = evolve(definition, plan=plan, blocks=past.blocks, lookahead=lookahead)
-    return Resumption(definition, past, start, was_aborted, new_header, len(failures.intersection(voided)))
+        at_first = {name: getattr(past.header, name) for name in _FROM_THE_FIRST_RUN}
+        new_header = replace(header, **at_first)
+    definition = evolve(
+        definition,
+        plan=past.plan,
+        blocks=past.schedule.blocks,
+        chooses=past.chooses,
+        lookahead=past.lookahead,
+    )
+    return Resumption(
+        definition,
+        past,
+        start,
+        is_as_recorded and not new_header,
+        new_header,
+        len(failures.intersection(voided)),
+    )
 
 
-def _check_same_sweep(
-    path: Path, past: JournalState, definition: Definition, header: Header, lookahead_is_pinned: bool
-) -> Plan:
+def _check_same_sweep(path: Path, past: JournalState, definition: Definition, header: Header) -> Plan:
     """Gives the plan to go on with."""
     if past.header.format == 1:
         header = replace(header, space=format_1.store_space(definition.space))
     found = differences(past.header, header)
-    lookahead = past.header.lookahead
-    if lookahead_is_pinned and definition.sampler.learns and definition.lookahead != lookahead:
-        found.append(f"lookahead was {lookahead} and is now {definition.lookahead}")
-    plan = continuation(past.plan, definition.plan)
+    if definition.is_pinned and definition.waits_for_history and definition.lookahead != past.lookahead:
+        found.append(f"lookahead was {past.lookahead} and is now {definition.lookahead}")
+    plan = continuation(past.plan, definition.plan, past.chooses)
     if plan is None:
         found.append(_plan_difference(past.plan, definition.plan))
     if found or plan is None:
@@ -95,6 +120,13 @@ def _check_same_sweep(
     return plan
 
 
+def _owed(past: JournalState) -> StoredPlan | None:
+    assert past.plan.allowance is not None
+    so_far = as_run(past.schedule.blocks, past.evaluations.values(), Goal(past.direction), past.is_complete)
+    brackets = expected_brackets(past.plan.allowance, so_far)
+    return store_plan(Plan(brackets)) if brackets else None
+
+
 def _examples_scored_for_failing(past: JournalState) -> set[float | None]:
     """The values of ``on_error`` that the recorded calls were given."""
     outcomes = (outcome for calls in past.calls.values() for outcome in calls.values())
@@ -102,9 +134,19 @@ def _examples_scored_for_failing(past: JournalState) -> set[float | None]:
 
 
 def _plan_difference(recorded: Plan, wanted: Plan) -> str:
+    if recorded.is_open_ended or recorded.allowance:
+        ways = "has no end to change" if recorded.is_open_ended else "may only grow, by its total or by `+`"
+        return f"the plan was {_call_text(recorded)}, which {ways}"
     for number, (old, new) in enumerate(zip(recorded.brackets, wanted.brackets, strict=False)):
         if old != new:
             before = list(map(tuple, old.rounds))
             after = list(map(tuple, new.rounds))
             return f"the plan's bracket {number} was {before} and is now {after} (append with `+` instead)"
     return f"the plan had {len(recorded.brackets)} brackets and now has {len(wanted.brackets)}"
+
+
+def _call_text(plan: Plan) -> str:
+    if (auto := plan.allowance) is not None:
+        options = f"min_budget={auto.min_budget}, incremental={auto.incremental}"
+        return f"Plan.auto({auto.max_budget}, {auto.total_budget}, {options})"
+    return f"Plan.flat(budget={plan.max_budget})"

@@ -5,15 +5,27 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._model.course import Block, begun
 from .._model.evaluation import Evaluation, Outcome, SavedState
 from .._model.history import History
+from .._model.plan import Plan, starts_with, widens
 from .._model.result import Result, StopReason
 from .._model.schedules import Bracket
 from .._scheduling.failures import Unproven, consequences
 from .._scheduling.schedule import Schedule
 from .._space.space import Point, Space
 from .header import Header, read_plan
-from .records import CallLine, Line, ResultLine, SpendLine, StartLine, StopLine, VoidLine, read_metrics
+from .records import (
+    BracketLine,
+    CallLine,
+    Line,
+    ResultLine,
+    SpendLine,
+    StartLine,
+    StopLine,
+    VoidLine,
+    read_metrics,
+)
 
 
 class JournalState(History):
@@ -22,13 +34,14 @@ class JournalState(History):
     def __init__(self, path: Path, header: Header, space: Space, live: Space | None = None) -> None:
         plan = read_plan(header.plan)
         incremental = header.incremental or header.examples is not None
-        super().__init__(header.direction, live or space, plan, incremental, state_dir(path))
+        super().__init__(header.direction, live or space, plan, header.chooses, incremental, state_dir(path))
         self.header = header
-        self.blocks: list[Sequence[Bracket]] = [plan.brackets]
+        self.lookahead = header.lookahead
+        self.concurrency = header.concurrency or header.lookahead  # format 1's was no more than that
         self.evaluations: dict[int, Evaluation] = {}
         self.stop: StopLine | None = None  # the last line, if it is one
         self.size = self.length = 0  # bytes, with and without a torn last line
-        self._schedule = Schedule(self.blocks)
+        self.schedule = Schedule([] if header.chooses else [Block(plan.brackets)])
         self._round = -1, -1, range(0), 0  # the latest result's bracket, round, slots and budget
         self._slots = array("q")  # of each result line
         self._afters = array("q")
@@ -51,6 +64,8 @@ class JournalState(History):
             self._add_call(line)
         elif isinstance(line, SpendLine):
             self.pay(line.slot, line.paid, line.held)
+        elif isinstance(line, BracketLine):
+            self._add_bracket(line)
         elif isinstance(line, VoidLine):
             self._void(line.slots)
         elif isinstance(line, StartLine):
@@ -64,7 +79,7 @@ class JournalState(History):
         if not self._failures:
             return slots
         unproven = Unproven(self.evaluations.values())
-        is_complete = self._schedule.is_over(len(self.evaluations))
+        is_complete = self.is_complete
         is_spoilt = unproven.highest < self.plan.max_budget or unproven.spoils(self.failed_before)
         if self.was_aborted or (is_complete and is_spoilt):
             slots.update(evaluation.slot for evaluation in unproven.failures)
@@ -86,9 +101,13 @@ class JournalState(History):
     def to_result(self, running: bool) -> Result:
         evaluations = tuple(map(self.evaluations.__getitem__, sorted(self.evaluations)))
         reason = StopReason.INTERRUPTED if self.stop is None else self.stop.reason
-        # A run that stopped for no reason had no slot left, though its rules may have left some unused.
-        is_over = reason is None or self._schedule.is_over(len(evaluations))
-        return self.result(evaluations, is_over, reason, running)
+        return self.result(evaluations, self.schedule.blocks, self.is_complete, reason, running)
+
+    @property
+    def is_complete(self) -> bool:
+        if self.stop is not None and self.stop.reason is None:
+            return True  # it had no slot left, though its rules may have left some unused
+        return not self.chooses and len(self.evaluations) >= self.schedule.n_slots
 
     def _is_latest(self, slot: int, number: int, slots: Collection[int]) -> bool:
         return slot in slots and self._failures.get(slot, number) == number
@@ -97,13 +116,20 @@ class JournalState(History):
         self._void(line.voided)
         if line.retry_examples:
             self._forget_failed_examples()
+        if line.lookahead is not None:
+            self.lookahead, self.concurrency = line.lookahead
         if line.plan is not None:
-            plan = read_plan(line.plan)
-            if plan.brackets[: len(self.plan.brackets)] != self.plan.brackets:
+            self._extend(read_plan(line.plan), () if line.owed is None else read_plan(line.owed).brackets)
+
+    def _extend(self, plan: Plan, owed: tuple[Bracket, ...]) -> None:
+        self.chooses = plan.allowance is not None and (self.chooses or plan.is_open_ended)
+        if widens(self.plan, plan):
+            self._reschedule([Block(plan.brackets)])
+        elif not self.chooses:
+            if not starts_with(plan, self.plan):
                 raise ValueError("its plan does not extend the one before")
-            self.blocks.append(plan.brackets[len(self.plan.brackets) :])
-            self._schedule = Schedule(self.blocks)
-            self.plan = plan
+            self.schedule.append(Block(owed + plan.brackets[len(self.plan.brackets) :]))
+        self.plan = plan
 
     def _void(self, slots: Iterable[int]) -> None:
         for slot in slots:
@@ -115,6 +141,18 @@ class JournalState(History):
                 self.failed_before.add(slot)
                 self.provisional.discard(slot)
                 del self._failures[slot]
+        if self.schedule.bars:
+            self._reschedule(begun(self.schedule.blocks, self.evaluations.values()))
+
+    def _reschedule(self, blocks: Sequence[Block]) -> None:
+        self.schedule = Schedule(blocks)
+        self._round = -1, -1, range(0), 0
+
+    def _add_bracket(self, line: BracketLine) -> None:
+        (bracket,) = Plan.of(line.rounds).brackets
+        if len(line.bars) != bracket.s or bracket.rounds[-1].budget > self.plan.max_budget:
+            raise ValueError("the bracket does not fit the plan")
+        self.schedule.append(Block((bracket,), tuple(line.bars)))
 
     def _forget_failed_examples(self) -> None:
         for point, outcomes in self.calls.items():
@@ -134,8 +172,10 @@ class JournalState(History):
         if line.bracket != bracket or line.round != round_:
             bracket = line.bracket
             round_ = line.round
-            slots = self._schedule.slots(bracket, round_) if self._schedule.has(bracket) else range(0)
-            budget = self.plan.brackets[bracket].rounds[round_].budget
+            if bracket >= len(self.schedule.brackets):
+                raise ValueError("the result has no place in the plan")
+            slots = self.schedule.slots(bracket, round_)
+            budget = self.schedule.brackets[bracket].rounds[round_].budget
             self._round = bracket, round_, slots, budget
         if slot not in slots or line.budget != budget or line.trial > slot:
             raise ValueError("the result has no place in the plan")
@@ -171,7 +211,7 @@ class JournalState(History):
         if self._unassigned and line.config in self._unassigned:
             self.paid[slot] = self.paid.get(slot, 0.0) + self._unassigned.pop(line.config)
         if slot in self.evaluations:
-            self._revise(evaluation)
+            self._revise(evaluation, line.provisional)
             return
         self.evaluations[slot] = evaluation
         if line.score is None:
@@ -181,12 +221,13 @@ class JournalState(History):
         elif line.after > self._witnessed and not line.cached:
             self._witnessed = line.after
 
-    def _revise(self, evaluation: Evaluation) -> None:
-        """A second result for a slot is the verdict on its provisional failure."""
+    def _revise(self, evaluation: Evaluation, provisional: bool) -> None:
+        """A second result for a slot is the verdict on its provisional failure, or a later error."""
         if evaluation.slot not in self.provisional:
             raise ValueError(f"slot {evaluation.slot} already has a result")
         if evaluation.score is None:
-            self.provisional.remove(evaluation.slot)
+            if not provisional:
+                self.provisional.remove(evaluation.slot)
             self.evaluations[evaluation.slot] = evaluation
         else:  # it waits until the failure has been voided
             self.spare.append(evaluation)

@@ -103,7 +103,7 @@ class SavedState(NamedTuple):
 
 @frozen(repr=False)
 class _Slot:
-    slot: int  # the position in the plan
+    slot: int = field(eq=False)  # the position in the plan, which its trial and round settle in the end
     trial_id: int  # the slot in which the trial began
     bracket: int
     round: int

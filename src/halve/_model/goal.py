@@ -30,6 +30,9 @@ class Goal:
         loss: Scores = -score if self.direction == "maximize" else score
         return loss
 
+    def meets(self, score: float, bar: float) -> bool:
+        return self.loss(score) <= self.loss(bar)
+
     def rank(self, success: Evaluation) -> tuple[int, float, int]:
         """A sort key, best first."""
         assert success.score is not None

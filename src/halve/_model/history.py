@@ -5,22 +5,35 @@ A run, a loaded checkpoint and a ``Scheduler`` each keep one, so all three tell 
 
 import math
 from array import array
+from collections.abc import Sequence
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 
+from attrs import evolve
+
 from .._space.space import Point, Space
+from .course import Block, as_run
 from .evaluation import Evaluation, Outcome
-from .goal import Direction
-from .plan import Plan
+from .goal import Direction, Goal
+from .plan import Plan, expected_brackets
 from .result import Result, StopReason
 
 
 class History:
     def __init__(
-        self, direction: Direction, space: Space, plan: Plan, incremental: bool, state_dir: Path | None
+        self,
+        direction: Direction,
+        space: Space,
+        plan: Plan,
+        chooses: bool,
+        incremental: bool,
+        state_dir: Path | None,
     ) -> None:
         self.direction = direction
         self.space = space
-        self.plan = plan
+        self.plan = plan  # as it was given
+        self.chooses = chooses  # whether brackets are chosen as the sweep goes
         self.incremental = incremental
         self.state_dir = state_dir
         self.n_results = 0  # voided or not
@@ -43,15 +56,21 @@ class History:
         return math.fsum(self._payments)
 
     def result(
-        self, evaluations: tuple[Evaluation, ...], is_over: bool, reason: StopReason | None, running: bool
+        self,
+        evaluations: tuple[Evaluation, ...],
+        blocks: Sequence[Block],
+        is_over: bool,
+        reason: StopReason | None,
+        running: bool,
     ) -> Result:
         """``is_over`` says that no slot is left. A run with a ``reason`` to stop may have got that far."""
         finished = is_over and (reason is None or self._has_winner(evaluations, reason))
+        evaluations, paid = _in_plan_order(evaluations, self.paid)
         return Result(
             evaluations=evaluations,
             direction=self.direction,
             space=self.space,
-            plan=self.plan,
+            plan=self._real_plan(blocks, evaluations, finished),
             finished=finished,
             stop_reason=None if finished or running else reason,
             running=running and not finished,
@@ -62,10 +81,40 @@ class History:
                 for point, outcomes in self.calls.items()
             },
             incremental=self.incremental,
-            paid=dict(self.paid),
+            paid=paid,
         )
+
+    def _real_plan(
+        self, blocks: Sequence[Block], evaluations: tuple[Evaluation, ...], finished: bool
+    ) -> Plan:
+        """The course so far. If more of a total is to be spent, it ends with the expected brackets."""
+        plan = self.plan
+        if len(blocks) == 1 and blocks[0].brackets is plan.brackets:
+            return plan
+        brackets = as_run(blocks, evaluations, Goal(self.direction), finished)
+        if self.chooses and plan.allowance is not None and not (finished or plan.is_open_ended):
+            brackets += expected_brackets(plan.allowance, brackets)
+        return evolve(plan, brackets=tuple(brackets)) if brackets else plan
 
     def _has_winner(self, evaluations: tuple[Evaluation, ...], reason: StopReason) -> bool:
         if self.provisional or reason is StopReason.ABORTED:
             return False
         return any(e.budget == self.plan.max_budget for e in reversed(evaluations) if e.score is not None)
+
+
+def _in_plan_order(
+    evaluations: tuple[Evaluation, ...], paid: dict[int, float]
+) -> tuple[tuple[Evaluation, ...], dict[int, float]]:
+    """Trials that were promoted early took slots as they came. In a result, a round's go by trial id."""
+    moves: dict[int, int] = {}
+    promoted = (e for e in evaluations if e.trial_id != e.slot)
+    for _, group in groupby(promoted, attrgetter("bracket", "round")):
+        by_slot = list(group)
+        by_trial = sorted(by_slot, key=attrgetter("trial_id"))
+        moves.update(
+            (e.slot, place.slot) for e, place in zip(by_trial, by_slot, strict=True) if e is not place
+        )
+    if moves:
+        moved = (evolve(e, slot=moves[e.slot]) if e.slot in moves else e for e in evaluations)
+        evaluations = tuple(sorted(moved, key=attrgetter("slot")))
+    return evaluations, {moves.get(slot, slot): amount for slot, amount in paid.items()}

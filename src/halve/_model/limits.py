@@ -4,7 +4,7 @@ from typing import Any
 
 from attrs import Attribute, field, frozen, validators
 
-from .._util.errors import positive_number, whole_number
+from .._util.errors import finite_number, positive_number, whole_number
 
 
 def _positive(_: object, attribute: "Attribute[Any]", value: Any) -> None:
@@ -14,6 +14,10 @@ def _positive(_: object, attribute: "Attribute[Any]", value: Any) -> None:
 def _not_negative(_: object, attribute: "Attribute[Any]", value: Any) -> None:
     if value != 0:
         positive_number(attribute.name, value)
+
+
+def _finite(_: object, attribute: "Attribute[Any]", value: Any) -> None:
+    finite_number(attribute.name, value)
 
 
 def _count(_: object, attribute: "Attribute[Any]", value: Any) -> None:
@@ -30,6 +34,7 @@ class Limits:
         max_consecutive_failures: so many failures in a row abort the sweep.
         max_time: nothing starts after this long, in each run.
         max_cost: nothing starts that would take the checkpoint's total ``"cost"`` past this.
+        target: nothing starts once a score at the top budget is this good.
         requests_per_minute: attempts are spaced evenly at this rate.
         max_paused: the most generators kept between rounds; by default 32, or 6 per unit of concurrency.
     """
@@ -39,5 +44,6 @@ class Limits:
     max_consecutive_failures: int = field(default=20, validator=_count)
     max_time: float | None = field(default=None, validator=validators.optional(_not_negative))
     max_cost: float | None = field(default=None, validator=validators.optional(_not_negative))
+    target: float | None = field(default=None, validator=validators.optional(_finite))
     requests_per_minute: float | None = field(default=None, validator=validators.optional(_positive))
     max_paused: int | None = field(default=None, validator=validators.optional(_count))

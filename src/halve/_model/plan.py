@@ -1,10 +1,13 @@
 """The immutable plan of a sweep, and how ``Plan.auto`` spends a total budget.
 
-Its brackets are small, so that there is a result early and the sampler soon hears how its picks end up.
+These are its brackets if nothing is learnt on the way; `_scheduling/planner.py` chooses them otherwise.
+They are small, so that there is a result early and the sampler soon hears how its picks end up.
 None starts below a ninth of the top budget, where scores often say nothing about the end.
 """
 
-from collections.abc import Iterable
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import groupby, pairwise
 from typing import Any
 
@@ -14,7 +17,9 @@ from .._util.errors import DefinitionError, brief, whole_number
 from .._util.text import Table, counted
 from .schedules import Bracket, Round, hyperband_brackets, successive_halving_schedule
 
-_EXPLORATION = 40  # in evaluations at the top budget; by then, a ninth has told what it can
+EXPLORATION = 40  # in evaluations at the top budget; by then, a ninth has told what it can
+_SHOWN = 50  # how much of an open-ended plan has brackets, in the same unit
+_MOST_ROWS = 12  # with more, a table counts the brackets of each shape
 
 MAX_EVALUATIONS = 20_000_000
 MAX_BRACKETS = 1_000_000
@@ -25,37 +30,46 @@ class AutoPlanArgs:
     """The arguments of ``Plan.auto``."""
 
     max_budget: int
-    total_budget: int
+    total_budget: int | None
     min_budget: int
     incremental: bool
+
+    @property
+    def rungs(self) -> tuple[int, ...]:
+        """A ninth, a third and all of the top budget, without any that would cost more than it saves."""
+        top = self.max_budget
+        low, middle = (max(self.min_budget, (top + share // 2) // share) for share in (9, 3))
+        return tuple(sorted({budget for budget in (low, middle) if 2 * budget <= top} | {top}))
 
 
 def _auto_brackets(allowance: AutoPlanArgs, already: int = 0) -> list[tuple[Bracket, int]]:
     """Brackets, each with how often it repeats, for what is left after ``already`` is spent."""
     top = allowance.max_budget
     incremental = allowance.incremental
-    left = allowance.total_budget - already
-    low, middle = (max(allowance.min_budget, (top + share // 2) // share) for share in (9, 3))
+    total = allowance.total_budget or _SHOWN * top
+    left = total - already
+    low, *higher = allowance.rungs
     if left < top:
         return []
-    if 2 * low > top:  # screening would cost more than it saves
+    if not higher:
         return [(Bracket((Round(left // top, top),)), 1)]
+    middle = higher[0] if len(higher) > 1 else low
     opening = _auto_bracket(min(12, round(1.4 * top / low)), low, top)
     exploring = _auto_bracket(
         min(14, round(1.6 * top / low)), low, top, middle if middle >= 2 * low else None
     )
-    refining = _auto_bracket(5, middle, top) if middle > low and 2 * middle <= top else exploring
+    refining = _auto_bracket(5, middle, top) if middle > low else exploring
     runs = []
     spent = already
-    for bracket, until in ((opening, 1), (exploring, _EXPLORATION * top), (refining, allowance.total_budget)):
+    for bracket, until in ((opening, 1), (exploring, EXPLORATION * top), (refining, total)):
         cost = bracket.total_budget(incremental)
         wanted = -((spent - until) // cost)
-        if (count := min(wanted, (allowance.total_budget - spent) // cost)) > 0:
+        if (count := min(wanted, (total - spent) // cost)) > 0:
             runs.append((bracket, count))
             spent += count * cost
         if count < wanted:
             break
-    return _with_remainder(runs, allowance.total_budget - spent, bracket.rounds[0].budget, allowance)
+    return _with_remainder(runs, total - spent, bracket.rounds[0].budget, allowance)
 
 
 def _with_remainder(
@@ -63,6 +77,8 @@ def _with_remainder(
 ) -> list[tuple[Bracket, int]]:
     """What can't pay for another whole bracket buys a smaller one, or else more configs in the last."""
     top = allowance.max_budget
+    if allowance.total_budget is None:
+        return runs
     if left < top:
         last, count = runs.pop()
         start, *later = last.rounds
@@ -78,10 +94,14 @@ def _auto_bracket(n_configs: int, low: int, top: int, middle: int | None = None)
 
 @frozen(repr=False)
 class Plan:
-    """How many configs are tried at which budgets. Make one with a class method."""
+    """How many configs are tried at which budgets. Make one with a class method.
+
+    For ``auto``, the brackets and sizes are those of the expected course, or of its start if it has no end.
+    """
 
     brackets: tuple[Bracket, ...]
     allowance: AutoPlanArgs | None = field(default=None, eq=False)  # set by `auto`
+    is_open_ended: bool = False
     n_evaluations: int = field(init=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
@@ -122,21 +142,28 @@ class Plan:
         return cls.of(rounds)
 
     @classmethod
-    def flat(cls, n_trials: int, *, budget: int = 1) -> "Plan":
-        """Every trial at one budget, with no halving."""
+    def flat(cls, n_trials: int | None = None, *, budget: int = 1) -> "Plan":
+        """Every trial at one budget, with no halving. With no ``n_trials``, it runs until it is stopped."""
+        if n_trials is None:
+            return evolve(cls.flat(MAX_EVALUATIONS, budget=budget), is_open_ended=True)
         return cls.of([(whole_number("n_trials", n_trials), budget)])
 
     @classmethod
     def auto(
-        cls, max_budget: int, total_budget: int, *, min_budget: int = 1, incremental: bool = False
+        cls,
+        max_budget: int,
+        total_budget: int | None = None,
+        *,
+        min_budget: int = 1,
+        incremental: bool = False,
     ) -> "Plan":
-        """The best use that we know of ``total_budget``, never more.
+        """The best use that we know of ``total_budget``, never more. With none, it runs until stopped.
 
         Set ``incremental`` if a promoted trial pays only for the added budget.
         """
         low, high = _budget_range(min_budget, max_budget)
-        total = whole_number("total_budget", total_budget)
-        if total < high:
+        total = None if total_budget is None else whole_number("total_budget", total_budget)
+        if total is not None and total < high:
             raise DefinitionError(
                 f"total_budget ({total}) can't pay for one evaluation at max_budget ({high})"
             )
@@ -168,10 +195,12 @@ class Plan:
     def __add__(self, other: "Plan") -> "Plan":
         if not isinstance(other, Plan):
             return NotImplemented
+        _check_ends(self, other)
         return Plan(self.brackets + other.brackets)
 
     def __mul__(self, times: int) -> "Plan":
         times = whole_number("the number of repeats", times)
+        _check_ends(self)
         _check_size(self.n_evaluations * times, len(self.brackets) * times)
         return Plan(self.brackets * times)
 
@@ -184,14 +213,18 @@ class Plan:
         return self._table().html()
 
     def _table(self, incremental: bool = False) -> Table:
+        if self.is_open_ended and len(self.budgets) == 1:
+            return Table(f"Plan: open-ended, every trial at budget {self.max_budget:,}", (), [], "")
         rows = []
         first = 0
         cycle = _cycle(self.brackets)
-        for bracket, equal in groupby(cycle):
-            count = sum(1 for _ in equal)
+        runs = [(bracket, sum(1 for _ in equal)) for bracket, equal in groupby(cycle)]
+        is_long = self.allowance is not None and len(runs) > _MOST_ROWS
+        for bracket, count in Counter(cycle).items() if is_long else runs:
+            numbers = f"{first}-{first + count - 1}" if count > 1 else str(first)
             rows.append(
                 (
-                    f"{first}-{first + count - 1}" if count > 1 else str(first),
+                    f"{count:,} x" if is_long else numbers,
                     " > ".join(f"{n}@{budget}" for n, budget in bracket.rounds),
                     f"{count * bracket.n_evaluations:,}",
                     f"{count * bracket.total_budget(incremental):,}",
@@ -214,6 +247,8 @@ class Plan:
         title = f"Plan: {size}, total budget {total:,}"
         if continued != total:
             title += f" ({continued:,} if trials continue)"
+        if self.is_open_ended:
+            title = "Plan: open-ended, beginning like this"
         return Table(title, ("bracket", "rounds (configs@budget)", "evaluations", "budget"), rows, "<<>>")
 
 
@@ -225,28 +260,53 @@ def _cycle(brackets: tuple[Bracket, ...]) -> tuple[Bracket, ...]:
     return brackets
 
 
-def continuation(recorded: Plan, wanted: Plan) -> Plan | None:
+def continuation(recorded: Plan, wanted: Plan, is_chosen: bool) -> Plan | None:
     """The plan to go on with, or None if ``wanted`` does not extend ``recorded``.
 
-    ``auto`` may change between releases, so recorded brackets win over recomputed ones.
+    ``is_chosen`` says that the recorded brackets were only expected. If not, they win over recomputed ones,
+    as ``auto`` may change between releases.
     """
-    if wanted.brackets[: len(recorded.brackets)] == recorded.brackets:
-        return wanted
     old = recorded.allowance
     new = wanted.allowance
-    if old is None or new is None or new != evolve(old, total_budget=max(old.total_budget, new.total_budget)):
+    if old is not None and new is not None and evolve(new, total_budget=old.total_budget) == old:
+        if new == old:
+            return recorded
+        if (new.total_budget or math.inf) < (old.total_budget or math.inf):
+            return None
+        return wanted if is_chosen or wanted.is_open_ended else _spending(new, recorded.brackets)
+    if widens(recorded, wanted):
+        return wanted
+    if recorded.is_open_ended or wanted.is_open_ended or not starts_with(wanted, recorded):
         return None
-    return recorded if new == old else _spending(new, recorded.brackets)
+    return recorded if wanted == recorded else evolve(wanted, allowance=None)
 
 
-def _spending(allowance: AutoPlanArgs, start: tuple[Bracket, ...] = ()) -> Plan:
-    runs = _auto_brackets(
-        allowance, already=sum(bracket.total_budget(allowance.incremental) for bracket in start)
-    )
+def starts_with(plan: Plan, start: Plan) -> bool:
+    return plan.brackets[: len(start.brackets)] == start.brackets
+
+
+def widens(old: Plan, new: Plan) -> bool:
+    """Whether both are flat, and the new one has the old one's trials and perhaps more."""
+    are_flat = all(p.allowance is None and len(p.brackets) == 1 and not p.brackets[0].s for p in (old, new))
+    return are_flat and old.max_budget == new.max_budget and old.n_trials <= new.n_trials
+
+
+def expected_brackets(allowance: AutoPlanArgs, start: Sequence[Bracket] = ()) -> tuple[Bracket, ...]:
+    """How ``auto`` would go on after ``start``."""
+    runs = _auto_brackets(allowance, sum(bracket.total_budget(allowance.incremental) for bracket in start))
     _check_size(
         sum(bracket.n_evaluations * count for bracket, count in runs), sum(count for _, count in runs)
     )
-    return Plan(start + tuple(bracket for bracket, count in runs for _ in range(count)), allowance)
+    return tuple(bracket for bracket, count in runs for _ in range(count))
+
+
+def _spending(allowance: AutoPlanArgs, start: tuple[Bracket, ...] = ()) -> Plan:
+    return Plan(start + expected_brackets(allowance, start), allowance, allowance.total_budget is None)
+
+
+def _check_ends(*plans: Plan) -> None:
+    if any(plan.is_open_ended for plan in plans):
+        raise DefinitionError("an open-ended plan can't be joined to another, or repeated: give it a total")
 
 
 def _check_size(n_evaluations: int, n_brackets: int) -> None:

@@ -29,6 +29,7 @@ class StopReason(enum.StrEnum):
 
     MAX_TIME = "max_time"
     MAX_COST = "max_cost"
+    TARGET = "target"
     ABORTED = "aborted"
     INTERRUPTED = "interrupted"
 
@@ -49,7 +50,7 @@ class Result:
 
     Attributes:
         evaluations: in plan order, whatever order they finished in.
-        plan: None for an imported log.
+        plan: for ``Plan.auto``, the course so far and then the expected one. None for an imported log.
         stop_reason: None if the sweep is finished or running.
         running: whether a process held the checkpoint when it was loaded.
         cost: everything paid over the checkpoint's life.
@@ -202,10 +203,14 @@ def state_text(result: Result) -> str:
     return f"stopped ({result.stop_reason})" if result.stop_reason else "running"
 
 
+def n_planned(result: Result) -> int | None:
+    return None if result.plan is None or result.plan.is_open_ended else result.plan.n_evaluations
+
+
 def size_text(result: Result) -> str:
     """Such as "40 of 78 evaluations (2 failed), cost 1.25"."""
     done = len(result.evaluations)
-    planned = result.plan.n_evaluations if result.plan else done
+    planned = n_planned(result) or done
     text = f"{done:,} of " * (done != planned) + counted(planned, "evaluation")
     if failed := sum(evaluation.score is None for evaluation in result.evaluations):
         text += f" ({failed:,} failed)"

@@ -11,11 +11,13 @@ from contextlib import asynccontextmanager, closing
 from typing import NamedTuple, TypeAlias
 
 import anyio
+from attrs import evolve
 
 from .._journal.lock import Lock
-from .._journal.records import CallLine, ResultLine, SpendLine, StopLine, VoidLine, store_metrics
+from .._journal.records import BracketLine, CallLine, ResultLine, SpendLine, StopLine, VoidLine, store_metrics
 from .._journal.resume import Resumption
 from .._journal.writer import Writer
+from .._model.course import begun
 from .._model.evaluation import Evaluation, Job, Outcome, SavedState
 from .._model.history import History
 from .._model.result import StopReason
@@ -48,6 +50,7 @@ class Recorder:
         self.is_overturned = False  # a provisional failure has succeeded, so a `void` is due
         self._policy = policy
         self._journal: Writer | None = None
+        self._n_blocks = len(core.definition.blocks)  # that the journal knows of
         self._listeners = listeners
         self._clock = loop_clock()
         self._epoch = time.time() - self._clock()
@@ -78,6 +81,12 @@ class Recorder:
             listener(event)
 
     def begin(self, job: Job) -> None:
+        if self.core.ledger.decisions:  # such as that this job is promoted early
+            decisions = self.core.take_decisions()
+            if self._unsettled:
+                self._unsettled[-1][1].extend(decisions)
+            else:
+                self._announce(decisions)
         self._starts[job.slot] = self._epoch + self._clock(), self.history.n_results
         if self._listeners:
             self.emit(EvaluationStarted(job))
@@ -102,6 +111,9 @@ class Recorder:
         started, finished = times or (started, self._epoch + self._clock())
         place = slot, job.trial_id, job.bracket, job.round, job.budget, job.point
         if self._journal is not None:
+            for block in self.core.schedule.blocks[self._n_blocks :]:
+                self._journal.write(BracketLine(list(block.brackets[0].rounds), list(block.bars or ())))
+                self._n_blocks += 1
             stored = metrics and store_metrics(metrics)
             line = ResultLine(*place, score, started, finished, after, stored, error, stderr, state, cached)
             line.reached = reached
@@ -117,7 +129,7 @@ class Recorder:
             *place, job.space, score, metrics, error, started, finished, stderr, state, reached
         )
         if slot in self.provisional:
-            self._revise(evaluation)
+            self._revise(evaluation, provisional)
             return evaluation
         if provisional:
             self.provisional.add(slot)
@@ -126,7 +138,7 @@ class Recorder:
         if self.provisional:
             self._unsettled.append((slot, decisions))
         elif self.followers:
-            self._announce(evaluation, decisions)
+            self._announce([EvaluationFinished(evaluation), *decisions])
         return evaluation
 
     def take_over(self, job: Job, known: Evaluation) -> None:
@@ -136,7 +148,8 @@ class Recorder:
         self.record(job, outcome, state=known.state, reached=known.reached, cached=True, times=times)
 
     def fail_provisionally(self, job: Job, outcome: Outcome) -> None:
-        if job.slot not in self.provisional:
+        known = self.core.result(job.slot) if job.slot in self.provisional else None
+        if known is None or known.error != outcome.error:
             self.record(job, outcome, provisional=True)
 
     def record_call(self, job: Job, example: int, outcome: Outcome, payment: Payment | None) -> None:
@@ -155,10 +168,10 @@ class Recorder:
             self._journal.write(SpendLine(payment.paid or 0, payment.held or 0, slot))
         self.history.pay(slot, *payment)
 
-    def void(self) -> tuple[dict[int, Evaluation], list[Evaluation]]:
-        """Strike out every result from the first provisional failure on.
+    def void(self) -> list[Evaluation]:
+        """Strike out every result from the first provisional failure on, and make a new core of the rest.
 
-        Gives the results that are kept, to make a new core of, and the voided ones that were not provisional.
+        Gives the voided results that were not provisional.
         """
         kept = {evaluation.slot: evaluation for evaluation in self.core.evaluations()}
         voided = [kept.pop(slot) for slot, _ in self._unsettled]
@@ -169,7 +182,10 @@ class Recorder:
         self._starts.clear()
         self.provisional.clear()
         self.is_overturned = False
-        return kept, spare
+        blocks = begun(self.core.schedule.blocks, kept.values())
+        self._n_blocks = len(blocks)
+        self.core = Core(evolve(self.core.definition, blocks=blocks), kept)
+        return spare
 
     def announce_all(self) -> None:
         """At the end of a run, what is still provisional is the result for now."""
@@ -180,12 +196,13 @@ class Recorder:
         if self._journal is not None:
             self._journal.write(StopLine(reason, own_failures))
 
-    def _revise(self, evaluation: Evaluation) -> None:
-        """Take the verdict on a provisional failure."""
+    def _revise(self, evaluation: Evaluation, provisional: bool) -> None:
+        """Take the verdict on a provisional failure, or its latest error."""
         if evaluation.score is not None:
             self.is_overturned = True
             return
-        self.provisional.remove(evaluation.slot)
+        if not provisional:
+            self.provisional.remove(evaluation.slot)
         self.core.confirm(evaluation)
         while self._unsettled and self._unsettled[0][0] not in self.provisional:
             self._announce_next()
@@ -194,9 +211,9 @@ class Recorder:
         slot, decisions = self._unsettled.popleft()
         evaluation = self.core.result(slot)
         assert evaluation is not None
-        self._announce(evaluation, decisions)
+        self._announce([EvaluationFinished(evaluation), *decisions])
 
-    def _announce(self, evaluation: Evaluation, decisions: list[Event]) -> None:
-        for event in (EvaluationFinished(evaluation), *decisions):
+    def _announce(self, events: list[Event]) -> None:
+        for event in events:
             for follower in self.followers:
                 follower(event)

@@ -15,15 +15,16 @@ from .._calls.objective import BoundObjective, Kind
 from .._journal import lock
 from .._journal.header import Header, with_source
 from .._journal.resume import Resumption, resume
+from .._model.evaluation import Evaluation
 from .._model.history import History
 from .._model.limits import Limits
-from .._model.result import Result
+from .._model.result import Result, StopReason
 from .._scheduling.core import Core
 from .._scheduling.definition import Definition
 from .._scheduling.failures import FailurePolicy
 from .._util.errors import CheckpointError, Unblock
 from .._util.threads import Thread
-from ..events import SweepFinished, SweepStarted
+from ..events import EvaluationFinished, SweepFinished, SweepStarted
 from ..executors._local import InThreads
 from ..executors._protocol import Executor, Workers
 from ..iteration import SuccessiveHalving
@@ -45,14 +46,16 @@ _TIDYING_GRACE = 0.3  # seconds; what an interrupted run leaves undeleted, the n
 @frozen(kw_only=True)
 class Setup:
     definition: Definition
-    lookahead_is_pinned: bool
     objective: BoundObjective
     executor: Executor
-    concurrency: int
     limits: Limits
     checkpoint: Path | None
     header: Header | None  # set if there is a checkpoint
     accept_changes: bool
+
+    @property
+    def concurrency(self) -> int:
+        return self.definition.concurrency
 
 
 async def run(
@@ -84,7 +87,14 @@ async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: 
     if setup.checkpoint is None or setup.header is None:
         folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
         incremental = setup.objective.is_incremental
-        history = History(definition.goal.direction, definition.space, definition.plan, incremental, folder)
+        history = History(
+            definition.goal.direction,
+            definition.space,
+            definition.plan,
+            definition.chooses,
+            incremental,
+            folder,
+        )
         return _Run(setup, new_id, Core(definition), history, 0, listeners, stop)
     held = stack.enter_context(lock.acquire(setup.checkpoint))
     header = with_source(
@@ -94,7 +104,7 @@ async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: 
         resumption, core = await thread.compute(_replay, setup, setup.checkpoint, header)
     past = resumption.past
     opened = _Run(setup, past.header.id, core, past, resumption.n_rerun, listeners, stop)
-    if not core.finished or resumption.was_aborted or resumption.new_header is not None:
+    if not (core.finished and resumption.is_as_recorded):
         await stack.enter_async_context(opened.recorder.journaling(held, resumption))
     return opened
 
@@ -105,7 +115,6 @@ def _replay(setup: Setup, path: Path, header: Header) -> tuple[Resumption, Core]
         path,
         setup.definition,
         header,
-        lookahead_is_pinned=setup.lookahead_is_pinned,
         accept_changes=setup.accept_changes,
         on_error=None if dataset is None else dataset.on_error,
     )
@@ -146,8 +155,17 @@ class _Run:
         recorder = self.recorder
         if recorder.followers:
             so_far = self._result(running=True)
+            waits = recorder.core.definition.waits_for_history
             recorder.emit(
-                SweepStarted(so_far, self._n_rerun, setup.checkpoint, setup.concurrency, so_far.incremental)
+                SweepStarted(
+                    so_far,
+                    self._n_rerun,
+                    setup.checkpoint,
+                    setup.concurrency,
+                    so_far.incremental,
+                    setup.limits,
+                    waits,
+                )
             )
         try:
             # Also for a finished sweep, whose last run may have been killed before it tidied up.
@@ -178,6 +196,7 @@ class _Run:
             or setup.definition.iteration is not SuccessiveHalving
             or limits.timeout
             or limits.max_cost is not None
+            or limits.target is not None
             or self._folders
             or kind is Kind.GENERATOR
         )
@@ -192,6 +211,8 @@ class _Run:
             threads=workers if isinstance(workers, InThreads) and not needs_loop else None,
             is_watched=is_watched,
         )
+        if limits.target is not None:
+            self._stop_at(limits.target)
         try:
             await pool.run()
             if self._stop.error is None:
@@ -201,6 +222,20 @@ class _Run:
         finally:
             with anyio.CancelScope(shield=True):
                 await objective.close(anyio.current_time() + _CLOSING_GRACE)
+
+    def _stop_at(self, target: float) -> None:
+        definition = self.recorder.core.definition
+        top = definition.plan.max_budget
+
+        def check(e: Evaluation) -> None:
+            if e.budget == top and e.score is not None and definition.goal.meets(e.score, target):
+                self._stop.drain(StopReason.TARGET)
+
+        self.recorder.followers.append(
+            lambda event: check(event.evaluation) if type(event) is EvaluationFinished else None
+        )
+        for evaluation in self.recorder.core.evaluations():
+            check(evaluation)
 
     def _objective(self, workers: Workers) -> Objective:
         setup = self._setup
@@ -229,8 +264,7 @@ class _Run:
         recorder = self.recorder
         with suppress(CheckpointError):  # raised again when the journal is closed
             if recorder.is_overturned or (recorder.provisional and self._policy.has_faulty_suspect()):
-                kept, _ = recorder.void()  # an outage is never a result
-                recorder.core = Core(recorder.core.definition, kept)
+                recorder.void()  # an outage is never a result
         result = self._result(running=False)
         keep(result)
         with suppress(CheckpointError):
@@ -246,4 +280,6 @@ class _Run:
 
     def _result(self, running: bool) -> Result:
         core = self.recorder.core
-        return self.recorder.history.result(core.evaluations(), core.finished, self._stop.reason, running)
+        return self.recorder.history.result(
+            core.evaluations(), core.schedule.blocks, core.finished, self._stop.reason, running
+        )

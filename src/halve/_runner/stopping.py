@@ -45,6 +45,9 @@ class Stop:
     def is_due(self) -> bool:
         return self.reason is not None or (self._deadline < math.inf and self._now() >= self._deadline)
 
+    def time_left(self) -> float:
+        return self._deadline - self._now() if self._deadline < math.inf else math.inf
+
     @contextmanager
     def waiting(self) -> Iterator[None]:
         """Around a wait before a call, which a stop cuts short."""

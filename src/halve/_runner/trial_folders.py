@@ -127,8 +127,7 @@ class TrialFolders:
         ]
 
     def _is_final_success(self, evaluation: Evaluation) -> bool:
-        is_final = evaluation.round == self._definition.plan.brackets[evaluation.bracket].s
-        return is_final and evaluation.score is not None
+        return evaluation.score is not None and self._recorder.core.is_last_round(evaluation)
 
     def _give_up(self, state: SavedState | None) -> None:
         if state is not None:

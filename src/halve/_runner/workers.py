@@ -28,7 +28,6 @@ from .._calls.secrets import redact, scrubbed_copy
 from .._model.evaluation import Job
 from .._model.result import StopReason
 from .._scheduling.bracket import OpenBracket
-from .._scheduling.core import Core
 from .._scheduling.failures import FailurePolicy, Judgement, PendingCall, Verdict
 from .._util.errors import Unblock
 from .._util.threads import Thread
@@ -96,7 +95,7 @@ class WorkerPool:
             while True:
                 async with anyio.create_task_group() as self._tasks:
                     self._add_worker()
-                if self._stop.is_due() and not self._is_done():
+                if (self._stop.is_due() or self._recorder.core.is_out_of_time) and not self._is_done():
                     self._stop.drain(StopReason.MAX_TIME)
                 if self._stop.reason is not None:
                     return
@@ -154,7 +153,7 @@ class WorkerPool:
             if call is None:
                 if self._policy.is_over_limit:
                     return None  # those in flight carry on, if one of them succeeds
-                job = core.take_ready() if self._is_proposing else core.take()
+                job = core.take_ready() if self._is_proposing else core.take(self._stop.time_left())
                 if not isinstance(job, Job):
                     self._is_proposing |= job is not None
                     return job
@@ -331,9 +330,8 @@ class WorkerPool:
         return True
 
     async def _void(self) -> None:
-        kept, spare = self._recorder.void()
-        self._policy.voided(kept.values(), self._queued)
+        spare = self._recorder.void()
+        self._policy.voided(self._recorder.core.evaluations(), self._queued)
         self._queued.clear()
         self._objective.void(spare)
-        self._recorder.core = core = Core(self._recorder.core.definition, kept)
-        await self._sampler_thread.compute(core.replay)
+        await self._sampler_thread.compute(self._recorder.core.replay)

@@ -3,40 +3,48 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
+from .._model.course import Bars, Block
 from .._model.evaluation import Evaluation
 from .._model.goal import Direction, Goal
-from .._model.plan import Plan
+from .._model.plan import MAX_EVALUATIONS, Plan
 from .._model.result import Result
 from .._model.schedules import Bracket
 from .._model.warm_start import translate
 from .._space.parser import parse_space
 from .._space.space import Point, Space
 from .._util.errors import DefinitionError, SpaceError, brief, whole_number
-from ..iteration import BaseIteration
+from ..iteration import BaseIteration, SuccessiveHalving
 from ..samplers._default import Default
 from ..samplers._protocol import Sampler
 from .promotion import PromotionRule, rule_for
 
 MAX_CONCURRENCY = 1_000_000
 
-_WIDE_SPREAD = 16  # the ratio of budgets past which one slow evaluation holds up many quick ones
-
 
 @frozen(kw_only=True)
 class Definition:
     space: Space
     plan: Plan
-    blocks: Iterable[Sequence[Bracket]]  # the plan's brackets: those given at first, and each appending
+    blocks: Sequence[Block]  # the brackets that are known at the start
+    chooses: bool  # whether the planner adds more
+    reproducible: bool
     goal: Goal
     sampler: Sampler
     seed: int
+    concurrency: int
     lookahead: int
+    is_pinned: bool  # whether the user gave the lookahead
     initial: tuple[Point, ...]
     warm_start: tuple[Evaluation, ...]
     iteration: Callable[..., BaseIteration]
-    rule: Callable[[int, Bracket], PromotionRule]  # from a bracket's number and rounds
+    rule: Callable[[int, Bracket, Bars | None], PromotionRule]
+
+    @property
+    def waits_for_history(self) -> bool:
+        """Whether a new trial follows from a fixed part of the history, and so has to wait for it."""
+        return self.reproducible and (self.sampler.learns or self.chooses)
 
 
 def define(
@@ -48,9 +56,11 @@ def define(
     seed: int,
     concurrency: int,
     lookahead: int | None,
+    reproducible: bool | None,
     initial_configs: Iterable[Mapping[str, Any]],
     warm_start: Result | None,
     iteration: Callable[..., BaseIteration],
+    is_over_examples: bool = False,
 ) -> Definition:
     """Check what the user gave, and fill in the defaults."""
     parsed = parse_space(space)
@@ -58,18 +68,35 @@ def define(
         raise DefinitionError(f"plan must be a Plan, such as Plan.auto(27, 540), not {brief(plan)}")
     goal = Goal(direction)
     concurrency = whole_number("concurrency", concurrency, maximum=MAX_CONCURRENCY)
-    if lookahead is None:
-        lookahead = default_lookahead(plan, concurrency)
     _check_iteration(iteration)
+    if not isinstance(reproducible, bool | None):
+        raise DefinitionError(f"reproducible must be True, False or None, not {brief(reproducible)}")
+    if reproducible is None:
+        reproducible = not plan.is_open_ended
+    sampler = _checked_sampler(sampler)
+    initial = _initial_points(initial_configs, parsed, plan)
+    adapts = (sampler.learns or not reproducible) and iteration is SuccessiveHalving and len(plan.budgets) > 1
+    # A mean over fewer examples is noisy but never misleads, and the expected course allows for noise.
+    chooses = plan.allowance is not None and (plan.is_open_ended or (adapts and not is_over_examples))
+    if plan.is_open_ended and not chooses:
+        # Only initial configs are repeated before the space is used up.
+        n_trials = int(min(parsed.size + len(initial) - len(set(initial)), plan.n_trials))
+        plan = evolve(Plan.flat(n_trials, budget=plan.max_budget), is_open_ended=True)
     return Definition(
         space=parsed,
         plan=plan,
-        blocks=(plan.brackets,),
+        blocks=() if chooses else (Block(plan.brackets),),
+        chooses=chooses,
+        reproducible=reproducible,
         goal=goal,
-        sampler=_checked_sampler(sampler),
+        sampler=sampler,
         seed=whole_number("seed", seed, -(2**63), 2**64 - 1),
-        lookahead=whole_number("lookahead", lookahead),
-        initial=_initial_points(initial_configs, parsed, plan),
+        concurrency=concurrency,
+        lookahead=default_lookahead(plan, concurrency)
+        if lookahead is None
+        else whole_number("lookahead", lookahead),
+        is_pinned=lookahead is not None,
+        initial=initial,
         warm_start=() if warm_start is None else translate(warm_start, parsed, direction),
         iteration=iteration,
         rule=rule_for(iteration, goal, parsed),
@@ -107,7 +134,7 @@ def _initial_points(configs: Any, space: Space, plan: Plan) -> tuple[Point, ...]
     if isinstance(configs, Mapping | str) or not isinstance(configs, Iterable):
         raise DefinitionError(f"initial_configs must be a list of configs, not {brief(configs)}")
     points = []
-    most = plan.n_trials
+    most = MAX_EVALUATIONS if plan.is_open_ended else plan.n_trials
     for number, config in enumerate(configs):
         if number >= most:
             raise DefinitionError(f"there are more initial_configs than the plan has trials ({most})")
@@ -122,8 +149,9 @@ def default_lookahead(plan: Plan, concurrency: int) -> int:
     """More fills the real workers better, but leaves the sampler an older history."""
     if concurrency == 1:
         return 1
-    budgets = plan.budgets
-    per_worker = 3 if budgets[-1] > _WIDE_SPREAD * budgets[0] else 2
+    per_worker = 4 if len(plan.budgets) > 1 else 2  # cheap trials must make up for a slow one
     # A trial waits for the slowest of what it learns from, and among more workers the slowest is slower.
     per_worker += max(0, concurrency.bit_length() - 5)
+    if plan.is_open_ended:
+        return per_worker * concurrency
     return min(per_worker * concurrency, max(concurrency, plan.n_trials // 4))

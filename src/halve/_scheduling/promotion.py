@@ -2,6 +2,7 @@
 
 - A decision depends on the results of the round, and never on the order in which they arrived.
 - A rule may say sooner that a trial is out, so that its model can be let go, but only if that is certain.
+- Likewise it may say sooner that a trial is promoted, so that a worker need not idle.
 - A slot that a decision neither fills nor refills stays unused. If all do, the bracket ends there.
 """
 
@@ -9,6 +10,7 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, NoReturn, Protocol
 
+from .._model.course import Bars
 from .._model.evaluation import Evaluation
 from .._model.goal import Goal
 from .._model.schedules import Bracket
@@ -29,23 +31,30 @@ class PromotionRule(Protocol):
     def finish(self, evaluation: Evaluation) -> Evaluation | None:
         """Hear of a result, and give a success of this round that can no longer be promoted, if any."""
 
+    def certain(self, round_: int, n_outstanding: int) -> list[Evaluation]:
+        """Those who are promoted however the round's outstanding results turn out, best first."""
+
     def decide(self, round_: int, slots: range) -> Decision:
         """All of a round's results are in. ``slots`` are the next round's, and empty after the last."""
 
 
 def rule_for(
     iteration: Callable[..., BaseIteration], goal: Goal, space: Space
-) -> Callable[[int, Bracket], PromotionRule]:
-    """What makes each bracket's rule, from its number and its rounds."""
+) -> Callable[[int, Bracket, Bars | None], PromotionRule]:
+    """What makes each bracket's rule, from its number, its rounds and its bars."""
     if iteration is SuccessiveHalving:
-        return lambda _, bracket: TopK(goal, [n for n, _ in bracket.rounds])
-    return lambda number, bracket: IterationRule(iteration, goal, space, number, bracket)
+        return lambda _, bracket, bars: TopK(goal, [n for n, _ in bracket.rounds], bars)
+    return lambda number, bracket, _: IterationRule(iteration, goal, space, number, bracket)
 
 
 class TopK:
-    """Promotes the best ``quotas[round]`` in order of trial id, and refills what failures leave empty."""
+    """Promotes the best ``quotas[round]`` in order of trial id, and refills what failures leave empty.
 
-    def __init__(self, goal: Goal, quotas: Sequence[int]) -> None:
+    With ``bars``, only those who meet the round's are promoted, and nothing is refilled.
+    """
+
+    def __init__(self, goal: Goal, quotas: Sequence[int], bars: Bars | None = None) -> None:
+        self._bars = bars
         self._goal = goal
         self._quotas = quotas
         self._leaders: list[tuple[float, int, Evaluation]] = []  # a heap, worst first
@@ -56,15 +65,23 @@ class TopK:
     def finish(self, evaluation: Evaluation) -> Evaluation | None:
         if evaluation.score is None or evaluation.round + 1 >= len(self._quotas):
             return None
+        bar = self._bars[evaluation.round] if self._bars else None
+        if bar is not None and not self._goal.meets(evaluation.score, bar):
+            return evaluation
         _, loss, trial_id = self._goal.rank(evaluation)
         heapq.heappush(self._leaders, (-loss, -trial_id, evaluation))
         is_over_quota = len(self._leaders) > self._quotas[evaluation.round + 1]
         return heapq.heappop(self._leaders)[2] if is_over_quota else None
 
+    def certain(self, round_: int, n_outstanding: int) -> list[Evaluation]:
+        return [e for *_, e in heapq.nlargest(self._quotas[round_ + 1] - n_outstanding, self._leaders)]
+
     def decide(self, round_: int, slots: range) -> Decision:
         promoted = sorted((leader for *_, leader in self._leaders), key=lambda e: e.trial_id)
         self._leaders = []
-        return Decision([(e.point, e) for e in promoted], len(slots) - len(promoted))
+        return Decision(
+            [(e.point, e) for e in promoted], len(slots) - len(promoted) if self._bars is None else 0
+        )
 
 
 class IterationRule:
@@ -96,6 +113,9 @@ class IterationRule:
             self._successes[config_id] = evaluation
         self._iteration.register_result(EvaluationRun(config_id, evaluation, self._goal), True)
         return self._early.finish(evaluation)
+
+    def certain(self, round_: int, n_outstanding: int) -> list[Evaluation]:
+        return []
 
     def decide(self, round_: int, slots: range) -> Decision:
         iteration = self._iteration

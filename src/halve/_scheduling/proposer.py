@@ -12,22 +12,27 @@ from ..samplers._protocol import BuiltIn, Pending, Request
 from ..samplers._space_filling import Random
 from .bracket import OpenBracket
 from .definition import Definition
+from .planner import Planner
 from .schedule import Schedule
 
 _SAMPLER_ATTEMPTS = 4
 _RANDOM_ATTEMPTS = 32
+_FIRST_HORIZON = 64  # trials
 
 
 class Proposer:
     """Hears of launches and finishes in proposal order, so its state is the visible history."""
 
-    def __init__(self, definition: Definition, schedule: Schedule) -> None:
+    def __init__(self, definition: Definition, schedule: Schedule, planner: Planner) -> None:
         sampler = definition.sampler
         space = definition.space
         self._definition = definition
         self._schedule = schedule
+        self._planner = planner
         self._space = space
         self._learns = sampler.learns
+        self._has_horizon = not (definition.chooses or definition.plan.is_open_ended)
+        self._n_expected = _FIRST_HORIZON if definition.plan.is_open_ended else definition.plan.n_trials
         self._built_in = isinstance(sampler, BuiltIn) and type(sampler).__module__.startswith("halve.")
         traits: Any = sampler if self._built_in else None  # a user's subclass is promised nothing
         self.is_quick: bool = getattr(traits, "quick", False)
@@ -38,7 +43,8 @@ class Proposer:
         self._history: list[Evaluation] = []
         self._pending: dict[int, Pending] = {}
         # Once a finite space is used up, a sampler that doesn't learn goes round it again in a new lap.
-        self._tried: dict[Point, None] = {}
+        self._goes_round = not (sampler.learns or definition.plan.is_open_ended)
+        self._tried: dict[Point, int] = {}  # with the highest budget
         self._scanned = 0
         self._request = Request(
             space=space,
@@ -48,6 +54,7 @@ class Proposer:
             warm_start=definition.warm_start,
             tried=self._tried.keys(),
             cache={},
+            weighs_cost=not definition.reproducible,
         )
         self._bracket: OpenBracket | None = None  # that the request describes
         self._first_index = 0
@@ -57,14 +64,23 @@ class Proposer:
         if self._learns:
             self._pending[job.slot] = Pending(point, job.budget)
         if job.trial_id == job.slot and not self.is_unique(point):
-            self._tried[point] = None
-            if not self._learns and len(self._tried) >= self._space.size:
+            self._tried[point] = max(job.budget, self._tried.get(point, 0))
+            if self._goes_round and len(self._tried) >= self._space.size:
                 self._tried = {}
                 self._scanned = 0
+        elif job.round and self._definition.chooses:
+            self._tried[point] = max(job.budget, self._tried.get(point, 0))
+        self._planner.n_launched += not job.round
+        self._planner.n_tried = len(self._tried)
 
     def finished(self, evaluation: Evaluation) -> None:
-        del self._pending[evaluation.slot]
-        self._history.append(evaluation)
+        misleading = self._planner.trust.misleading
+        self._planner.learn(evaluation)
+        if self._planner.trust.misleading != misleading:
+            self._forget(self._planner.trust.misleading)
+        if self._learns:
+            del self._pending[evaluation.slot]
+            self._history.append(evaluation)
 
     def is_unique(self, point: Point) -> bool:
         """Whether the point holds a float drawn at random, and so can't be a repeat."""
@@ -90,6 +106,10 @@ class Proposer:
         index = self._first_index + bracket.next_slot - bracket.slots.start
         if index < 0 and not bracket.round:
             return initial[index]
+        if not self._has_horizon:
+            request.horizon = self._expected_horizon(index)
+            request.budgets = self._planner.rungs
+            request.misleading = self._planner.trust.misleading
         request.trial_id = bracket.next_slot
         request.index = None if bracket.round else index
         request.attempt = 0
@@ -106,6 +126,20 @@ class Proposer:
             else:
                 return point if self._floats else self._first_untried()
         return point
+
+    def _forget(self, misleading: tuple[int, ...]) -> None:
+        """A config that has been seen only at these budgets has had no fair try."""
+        for point in [point for point, budget in self._tried.items() if budget in misleading]:
+            del self._tried[point]
+        self._scanned = 0
+        self._planner.n_tried = len(self._tried)
+
+    def _expected_horizon(self, index: int) -> range:
+        """The plan's expected trials, and then as many again as there have been."""
+        horizon = range(self._n_expected)
+        while index >= horizon.stop:
+            horizon = range(horizon.stop, 2 * horizon.stop)
+        return horizon
 
     def _ask(self) -> Point:
         sampler = self._definition.sampler

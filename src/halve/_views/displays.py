@@ -52,11 +52,7 @@ _CSS = {
 
 def panel(tally: Tally, elapsed: float, left: float | None, width: int) -> list[Text]:
     """Users' text only ever enters through ``Text``, which reads no markup."""
-    share = tally.spent / tally.total_budget
-    length = max(min(width - 36, 44), 5)
-    filled = int(share * length)
-    bar = Text.assemble(("━" * filled, "cyan"), ("─" * (length - filled), "dim"))
-    lines = [Text.assemble(bar, (f" {int(share * 100):3}%", "bold"), "  ", wording.times(elapsed, left))]
+    lines = [Text.assemble(_bar(tally.share(elapsed), width), wording.times(elapsed, left))]
     counts = Text(" · ".join(wording.counts(tally)))
     counts.highlight_regex(r"\S+ failed", "red")
     counts.highlight_regex(r"\S+ retrying", "yellow")
@@ -75,6 +71,15 @@ def panel(tally: Tally, elapsed: float, left: float | None, width: int) -> list[
     for line in lines:
         line.truncate(width, overflow="ellipsis")
     return lines
+
+
+def _bar(share: float | None, width: int) -> Text:
+    if share is None:
+        return Text("until it is stopped  ", "dim")
+    length = max(min(width - 36, 44), 5)
+    filled = int(share * length)
+    percent = f" {int(share * 100):3}%  "
+    return Text.assemble(("━" * filled, "cyan"), ("─" * (length - filled), "dim"), (percent, "bold"))
 
 
 def _bracket(tally: Tally, number: int, counts: list[int]) -> Text:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._model.evaluation import Evaluation, Job
+from .._model.result import n_planned
 from .._space.secret_options import concealed
 from .._space.space import Space
 from ..events import (
@@ -52,11 +53,10 @@ def log_listener() -> Callable[[Event], None] | None:
 def _log(logger: Any, event: Event, space: Space | None) -> None:
     match event:
         case SweepStarted(result=result):
-            planned = result.plan and result.plan.n_evaluations
             checkpoint = event.checkpoint and str(event.checkpoint)
             logger.info(
                 "sweep_started",
-                evaluations=planned,
+                evaluations=n_planned(result),
                 resumed=event.resumed,
                 voided=event.voided,
                 checkpoint=checkpoint,

@@ -22,7 +22,7 @@ from ..events import (
     SweepFinished,
     SweepStarted,
 )
-from . import wording
+from . import remarks, wording
 from .launcher import with_launcher
 from .tally import Tally
 
@@ -134,9 +134,9 @@ class Progress:
 
     def _begin(self, event: SweepStarted) -> None:
         assert event.result.plan is not None  # only imported results have none
-        self._tally = tally = Tally(event.result, event.result.plan, event.incremental)
+        self._tally = tally = Tally(event.result, event.result.plan, event.incremental, event.limits)
         self.checkpoint = event.checkpoint
-        self._concurrency = event.concurrency
+        self._start = event
         self._started = self._last_result = time.monotonic()
         self._busy_before = tally.busy
         self._done_seen = tally.done
@@ -150,7 +150,10 @@ class Progress:
         self._thread.start()
 
     def _end(self, result: Result) -> None:
-        self._notes.append(wording.closing(result, time.monotonic() - self._started, self.checkpoint))
+        elapsed = time.monotonic() - self._started
+        self._notes += remarks.about_scores(result)
+        self._notes += remarks.about_workers(result, self._start)
+        self._notes.append(wording.closing(result, elapsed, self.checkpoint))
         self.close()
 
     def _tell_failure(self, place: Evaluation | Job, error: str | None) -> None:
@@ -188,11 +191,14 @@ class Progress:
             self._last_result = now
             # Work in flight is not in `busy` yet. On average it is half done.
             busy = tally.busy - self._busy_before
-            work = tally.work_left() or 0.0
-            in_flight = min(tally.running * tally.busy / tally.done / 2, work)
-            pace = min((busy + in_flight) / (now - self._started), self._concurrency)
-            self._left = (work - in_flight) / pace if pace > 0 else None
-        return None if self._left is None else max(self._left - (now - self._last_result), 0.0)
+            work = tally.work_left()
+            in_flight = min(tally.running * tally.busy / tally.done / 2, work or 0.0)
+            pace = min((busy + in_flight) / (now - self._started), self._start.concurrency)
+            self._left = (work - in_flight) / pace if work is not None and pace > 0 else None
+        ends = [] if self._left is None else [self._last_result + self._left]
+        if tally.limits.max_time is not None:
+            ends.append(self._started + tally.limits.max_time)
+        return max(min(ends) - now, 0.0) if ends else None
 
 
 def _ignoring_lost_output() -> contextlib.suppress:
@@ -216,9 +222,8 @@ class Plain:
         parts = wording.counts(tally) + wording.spend(tally)
         if tally.best is not None:
             parts.append(f"best {wording.best(tally.best)}")
-        self.say(
-            f"[{tally.spent / tally.total_budget:4.0%}] {wording.times(elapsed, left)}: {', '.join(parts)}"
-        )
+        share = "" if (done := tally.share(elapsed)) is None else f"[{done:4.0%}] "
+        self.say(f"{share}{wording.times(elapsed, left)}: {', '.join(parts)}")
 
     def close(self) -> None:
         pass

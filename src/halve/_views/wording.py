@@ -1,9 +1,12 @@
 """What the views say, whether to a terminal, a pipe, a notebook or a page."""
 
+import math
 from pathlib import Path
 
 from .._model.evaluation import Evaluation, Job
-from .._model.result import Result, StopReason, budget_text, config_text, score_text, size_text
+from .._model.limits import Limits
+from .._model.plan import MAX_EVALUATIONS
+from .._model.result import Result, StopReason, budget_text, config_text, n_planned, score_text, size_text
 from .._util.redaction import REDACTED, is_credential
 from .._util.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
@@ -14,6 +17,7 @@ _TRACEBACK_LINES = 12
 _WHY = {
     StopReason.MAX_TIME: "Stopped at max_time",
     StopReason.MAX_COST: "Stopped at max_cost",
+    StopReason.TARGET: "Reached the target",
     StopReason.ABORTED: "Aborted",
     StopReason.INTERRUPTED: "Interrupted",
 }
@@ -21,11 +25,30 @@ _WHY = {
 
 def opening_line(event: SweepStarted, tally: Tally) -> str:
     planned = counted(tally.plan.n_evaluations, "evaluation")
-    if event.checkpoint is None or not (event.resumed or event.voided):
-        brackets = counted(len(tally.plan.brackets), "bracket")
-        return f"Running {planned} in {brackets}, {event.concurrency:,} at a time."
-    again = f"; {counted(event.voided, 'failure')} will run again" if event.voided else ""
-    return f"Resuming {_short(event.checkpoint)}: took over {event.resumed:,} of {planned}{again}."
+    if event.checkpoint is not None and (event.resumed or event.voided):
+        taken = f"{event.resumed:,} of {planned}" if tally.is_fixed else counted(event.resumed, "evaluation")
+        again = f"; {counted(event.voided, 'failure')} will run again" if event.voided else ""
+        return f"Resuming {_short(event.checkpoint)}: took over {taken}{again}."
+    if tally.is_fixed:
+        extent = f"{planned} in {counted(len(tally.plan.brackets), 'bracket')}"
+    else:
+        extent = (
+            _ends(event.limits, event.result.space.size) if tally.plan.is_open_ended else f"about {planned}"
+        )
+    return f"Running {extent}, {event.concurrency:,} at a time."
+
+
+def _ends(limits: Limits, n_configs: float) -> str:
+    ends = []
+    if limits.max_time is not None:
+        ends.append(f"for {span(limits.max_time)}")
+    if limits.max_cost is not None:
+        ends.append(f"up to a cost of {number(limits.max_cost, 4)}")
+    if limits.target is not None:
+        ends.append(f"until a score of {number(limits.target)}")
+    if n_configs <= MAX_EVALUATIONS:
+        ends.append(f"until all {n_configs:,} configs are tried")
+    return " or ".join(ends) or "until Ctrl-C"
 
 
 def first_failure(e: Evaluation | Job, error: str) -> str:
@@ -43,13 +66,14 @@ def first_retry(event: Retrying) -> str:
 
 
 def counts(tally: Tally) -> list[str]:
-    parts = [f"{tally.done:,}/{tally.plan.n_evaluations:,} evaluations", f"{tally.running:,} running"]
+    planned = f"/{tally.plan.n_evaluations:,}" if tally.is_fixed else ""
+    parts = [f"{tally.done:,}{planned} evaluations", f"{tally.running:,} running"]
     parts += [f"{n:,} {what}" for n, what in ((tally.failed, "failed"), (tally.retrying, "retrying")) if n]
     return parts
 
 
 def spend(tally: Tally) -> list[str]:
-    budget = f"budget {tally.spent:,}/{tally.total_budget:,}"
+    budget = f"budget {tally.spent:,}" + (f"/{tally.total_budget:,}" if tally.total_budget else "")
     return [budget, f"cost {number(tally.cost, 4)}"] if tally.cost else [budget]
 
 
@@ -71,11 +95,17 @@ def shown(name: str, value: object) -> str:
 def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
     head = "Finished in" if result.stop_reason is None else f"{_WHY[result.stop_reason]} after"
     lines = [f"{head} {span(elapsed)}: {size_text(result)}."]
+    if result.finished and n_planned(result) is None and result.space.size < math.inf:
+        lines.append("Every config of the space has been tried.")
     if result.best is not None:
         lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best)}")
     if checkpoint is None and result.stop_reason in (StopReason.INTERRUPTED, StopReason.ABORTED):
         lines[-1:-1] = _at_hand(result)
-    if result.stop_reason not in (None, StopReason.ABORTED):  # that one follows the error
+    if result.stop_reason not in (
+        None,
+        StopReason.TARGET,
+        StopReason.ABORTED,
+    ):  # an abort's follows its error
         lines.append(how_to_resume(result.stop_reason, checkpoint))
     return "\n" * (result.stop_reason is StopReason.INTERRUPTED) + "\n".join(lines)  # past the echoed ^C
 

@@ -8,7 +8,7 @@ from string import Template
 from typing import TYPE_CHECKING
 
 from .._model.evaluation import Evaluation
-from .._model.result import Result, budget_text, config_text, score_text, state_text
+from .._model.result import Result, budget_text, config_text, n_planned, score_text, state_text
 from .._util.text import clip, counted, number, printable_lines, span
 from .._views.failures import failures
 from .._views.output import replacing
@@ -58,7 +58,7 @@ def _text(text: str) -> str:
 def _header(result: Result) -> str:
     done = len(result.evaluations)
     failed = sum(e.score is None for e in result.evaluations)
-    planned = result.plan.n_evaluations if result.plan else done
+    planned = n_planned(result) or done
     facts = {
         "State": state_text(result),
         "Evaluations": f"{done:,}" + f" of {planned:,}" * (planned != done),

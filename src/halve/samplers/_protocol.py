@@ -33,6 +33,8 @@ class Request:
         horizon: the range of ``index`` over the brackets that were added together with the trial's.
         history: finished evaluations, failures too. It only ever grows at its end.
             Empty, like ``pending``, unless the sampler ``learns``.
+        misleading: the budgets whose scores ``Plan.auto`` has stopped trusting.
+        weighs_cost: whether the sweep goes by the clock, so that a proposal may depend on durations.
         warm_start: an earlier sweep's evaluations, in this space. A value may be out of range, and
             an active parameter that the earlier sweep lacked is None.
         tried: the points proposed so far.
@@ -53,6 +55,8 @@ class Request:
     budgets: tuple[int, ...] = (1,)
     horizon: range = range(1)
     pending: Sequence[Pending] = ()
+    misleading: tuple[int, ...] = ()
+    weighs_cost: bool = False
 
     @property
     def maximize(self) -> bool:

@@ -87,7 +87,7 @@ class TwoStageSearch:
             # In a space that the plan uses up, a model would only repeat its favourite.
             sampler=Random() if space.size <= self.plan.brackets[0].n_configs else None,
         )
-        return sorted(evaluations, key=lambda evaluation: evaluation.slot)
+        return sorted(evaluations, key=lambda e: (e.bracket, e.round, e.trial_id))
 
     def _finals(self, finalists: list[Evaluation]) -> None:
         """Race the finalists until one has a score on every fold, or all have failed."""

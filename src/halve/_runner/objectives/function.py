@@ -73,15 +73,10 @@ class FunctionObjective(Objective):
             self._remember(evaluation)
 
     def prices(self) -> Iterator[tuple[Point, int, float | None]]:
-        history = self._recorder.history
-        for e in self._recorder.core.evaluations():
+        core = self._recorder.core
+        for e in core.evaluations():
             if e.reached is None:
-                is_continued = history.incremental and e.trial_id != e.slot
-                yield (
-                    e.point,
-                    history.plan.brackets[e.bracket].price(e.round, is_continued),
-                    e.metrics.get("cost"),
-                )
+                yield e.point, core.price(e, self._recorder.history.incremental), e.metrics.get("cost")
 
     def _remember(self, evaluation: Evaluation) -> None:
         self._known[self._key(evaluation)] = evaluation

@@ -30,9 +30,8 @@ class StepwiseObjective(FunctionObjective):
         folders: TrialFolders | None,
         concurrency: int,
     ) -> None:
-        self._plan = recorder.core.definition.plan
         self._goal = recorder.core.definition.goal
-        self._max_budget = self._plan.max_budget
+        self._max_budget = recorder.core.definition.plan.max_budget
         self._max_paused = max(32, 6 * concurrency) if limits.max_paused is None else limits.max_paused
         self._is_capped = limits.max_cost is not None
         self._running: set[Stepper] = set()
@@ -56,7 +55,7 @@ class StepwiseObjective(FunctionObjective):
         else:
             call.is_idle = stepper.steps == steps
             call.reached = stepper.steps if stepper.steps < job.budget else None
-            if job.round == self._plan.brackets[job.bracket].s:
+            if self._recorder.core.is_last_round(job):
                 call.state = await self._complete(stepper)
             elif stepper.ended:
                 self._ended[job.trial_id] = stepper
@@ -128,8 +127,7 @@ class StepwiseObjective(FunctionObjective):
 
     def _key(self, place: Job | Evaluation) -> Hashable:
         # A cost is that of the round's own steps, so it depends on where the round began.
-        is_continued = self._reports_cost and place.trial_id != place.slot
-        return super()._key(place), self._plan.brackets[place.bracket].price(place.round, is_continued)
+        return super()._key(place), self._recorder.core.price(place, self._reports_cost)
 
     def _size(self, job: Job) -> int:
         return job.budget - (job.previous_budget if job.trial_id in self._paused else 0)

@@ -7,13 +7,18 @@ import numpy as np
 
 from ..._space.space import Point
 from .._protocol import Request
+from .costs import CostModel
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit, selection
 from .gp import Kernel, Posterior, Sites, fit
 from .linalg import Array
 from .priors import Priors
 
-_BOLDNESS = 2.5  # a fitted model is too sure of itself, so its deviation is multiplied by this
+# The model's deviation is multiplied by a boldness: cheap trials can afford long shots.
+_BOLD_AT_TOP = 1.2
+_BOLD_AT_A_NINTH = 4.0
+_EXPLORABLE = 20  # axes; with more, long shots are hopeless, and the boldness falls
+_THRIFT = 0.5  # the power of the expected cost, by which the expected improvement is divided
 _WARP = 0.2
 _CAUTION = 4  # the power of the chance of success
 _LEAPS = 0.3
@@ -25,6 +30,7 @@ _MOST_SCORES = 128
 _MOST_EARLIER = 80
 _MOST_PENDING = 48
 _MOST_FAILURES = 24
+_FEWEST_TRUSTED = 3  # scores; until then, misleading ones are better than none
 
 _Z = np.linspace(-8, 8, 801)
 _DENSITY = np.exp(-_Z * _Z / 2) / math.sqrt(math.tau)
@@ -40,8 +46,10 @@ class GlobalSearch:
     def __init__(self, encoding: Encoding, request: Request) -> None:
         self._encoding = encoding
         self._priors = Priors(encoding)
+        self._costs = CostModel(encoding) if request.weighs_cost else None
         self._earlier = _earlier(encoding, request)
         self._seen = Evidence.of([], encoding, request.goal)
+        self._misleading: tuple[int, ...] = ()
         self._kernels: dict[str, tuple[int, Kernel]] = {}
 
     def propose(self, request: Request, rng: np.random.Generator) -> Point | None:
@@ -50,23 +58,34 @@ class GlobalSearch:
         size = len(request.history)
         if fresh := request.history[len(self._seen.merits) :]:
             self._seen = self._seen.join(Evidence.of(fresh, encoding, request.goal))
+        self._misleading = request.misleading
+        if self._costs:
+            self._costs.catch_up(request.history)
         model, known = self._score_model(request)
         survival = self._survival_model(size)
         leaders = first(model.at_sites[: len(known)], 5)
         best = model.at_sites[leaders[0]]
 
+        cheapness = min(1.0, math.log(request.budgets[-1] / request.budget, 9))
+        boldness = _BOLD_AT_TOP * (_BOLD_AT_A_NINTH / _BOLD_AT_TOP) ** cheapness
+        boldness *= min(1.0, _EXPLORABLE / len(encoding.axes))
+
         def promise(rows: Array) -> Array:
             features = encoding.features(rows)
             mean, deviation, novelty = model.forecast(features)
-            value = log_improvement(mean - best, deviation * _BOLDNESS)
-            value += np.log(novelty) + self._priors.bonus(rows, size)
+            value = log_improvement(mean - best, deviation * boldness)
+            value += self._priors.bonus(rows, size)
+            if cheapness:  # at the top budget, a lucky neighbour on a rugged surface is a real gain
+                value += np.log(novelty)
+            if self._costs:
+                value -= _THRIFT * self._costs.logarithm(features)
             if survival:
                 value += _CAUTION * np.log(np.clip(survival.baseline + survival.mean(features), 0.01, 1))
             return value
 
         groups = self._scattered(rng, 200), neighbours(encoding, rng, known[leaders], 200, 0.5, _LEAPS)
         starts = np.concatenate([rows[first(promise(rows), 12)] for rows in groups])
-        rows = np.concatenate([starts, climbed(encoding, model, starts, best, _BOLDNESS)])
+        rows = np.concatenate([starts, climbed(encoding, model, starts, best, boldness)])
         values = promise(rows)
         near = neighbours(encoding, rng, rows[first(values, 5)], 80, 0.2, _LEAPS)
         ranked = np.concatenate([rows, near])[first(np.concatenate([values, promise(near)]))]
@@ -105,7 +124,11 @@ class GlobalSearch:
 
     def _scored(self, size: int) -> Evidence:
         earlier = self._earlier.succeeded()
-        own = self._seen.take(slice(size)).succeeded().thinned(_MOST_SCORES - min(32, len(earlier.merits)))
+        own = self._seen.take(slice(size)).succeeded()
+        if self._misleading:
+            trusted = own.take(own.levels[:, 0] > levels(self._misleading)[-1, 0] + 1e-9)
+            own = trusted if len(trusted.merits) >= _FEWEST_TRUSTED else own
+        own = own.thinned(_MOST_SCORES - min(32, len(earlier.merits)))
         return earlier.thinned(_MOST_SCORES - len(own.merits)).join(own) if len(earlier.merits) else own
 
     def _scores(self, size: int) -> tuple[Sites, Array]:
@@ -121,7 +144,7 @@ class GlobalSearch:
     def _kernel(self, data: Callable[[int], tuple[Sites, Array]], size: int) -> Kernel:
         """Kernels are fitted at fixed sizes of the history, so that a resumed run fits the same ones."""
         mark = 0
-        name = data.__name__
+        name = f"{data.__name__} {self._misleading}"
         while (following := max(mark + 2, int(mark * _REFIT_GROWTH))) <= size:
             mark = following
         if name not in self._kernels or self._kernels[name][0] != mark:

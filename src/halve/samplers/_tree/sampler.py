@@ -8,7 +8,7 @@ from attrs import frozen
 
 from ..._model.evaluation import Evaluation
 from ..._model.goal import Goal
-from ..._model.result import Result
+from ..._model.result import Result, n_planned
 from ..._space.space import Node, Point, Space
 from ..._util.errors import DefinitionError, brief, finite_number, positive_number, whole_number
 from .._protocol import BuiltIn, Request
@@ -74,7 +74,7 @@ class Tree(BuiltIn):
         if not isinstance(result, Result):
             raise DefinitionError(f"learned takes a Result, not {brief(result)}")
         model = trained(self, result.space, Goal(result.direction), ((e, None) for e in result.evaluations))
-        planned = len(result.evaluations) if result.plan is None else result.plan.n_evaluations
+        planned = n_planned(result) or len(result.evaluations)
         return summary(result.space, model, len(result.evaluations) / max(planned, 1))
 
     def _draw(
