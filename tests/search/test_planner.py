@@ -90,5 +90,5 @@ def test_a_lucky_leader_that_falls_back_is_no_sign_of_a_misleading_budget():
         return abs(config["x"] - 0.9) + luck
 
     for seed in range(5):
-        budgets = first_budgets(run(noisy, Plan.auto(81, 81 * 8), seed=seed))
+        budgets = first_budgets(run(noisy, Plan.auto(81, 81 * 10), seed=seed))
         assert budgets.count(81) <= 1

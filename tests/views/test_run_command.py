@@ -315,7 +315,7 @@ def test_an_open_ended_sweep_runs_for_as_long_as_asked(tmp_path):
 
 
 def test_plan_shows_the_real_course_after_an_extension(tmp_path):
-    (tmp_path / "tune.py").write_text(OPEN_ENDED.replace("TOTAL", "60"))
+    (tmp_path / "tune.py").write_text(OPEN_ENDED.replace("TOTAL", "100"))
     assert command("run", "tune.py", "-c", "run.jsonl", cwd=tmp_path).returncode == 0
     (tmp_path / "tune.py").write_text(OPEN_ENDED.replace("TOTAL", "200"))
     shown = command("plan", "tune.py", "-c", "run.jsonl", cwd=tmp_path).stdout

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from .._model.course import Bars, Block
 from .._model.evaluation import Evaluation
 from .._model.goal import Direction, Goal
-from .._model.plan import MAX_EVALUATIONS, Plan
+from .._model.plan import MAX_EVALUATIONS, AutoPlanArgs, Plan
 from .._model.result import Result
 from .._model.schedules import Bracket
 from .._model.warm_start import translate
@@ -21,6 +21,8 @@ from ..samplers._protocol import Sampler
 from .promotion import PromotionRule, rule_for
 
 MAX_CONCURRENCY = 1_000_000
+
+_SMALL_TOTAL = 10  # top budgets; in less, learning which budgets to trust costs more than it saves
 
 
 @frozen(kw_only=True)
@@ -75,9 +77,12 @@ def define(
         reproducible = not plan.is_open_ended
     sampler = _checked_sampler(sampler)
     initial = _initial_points(initial_configs, parsed, plan)
-    adapts = (sampler.learns or not reproducible) and iteration is SuccessiveHalving and len(plan.budgets) > 1
+    has_history = sampler.learns or not reproducible
     # A mean over fewer examples is noisy but never misleads, and the expected course allows for noise.
-    chooses = plan.allowance is not None and (plan.is_open_ended or (adapts and not is_over_examples))
+    may_adapt = has_history and iteration is SuccessiveHalving and not is_over_examples
+    chooses = plan.allowance is not None and (
+        plan.is_open_ended or (may_adapt and _pays_to_adapt(plan.allowance))
+    )
     if plan.is_open_ended and not chooses:
         # Only initial configs are repeated before the space is used up.
         n_trials = int(min(parsed.size + len(initial) - len(set(initial)), plan.n_trials))
@@ -101,6 +106,10 @@ def define(
         iteration=iteration,
         rule=rule_for(iteration, goal, parsed),
     )
+
+
+def _pays_to_adapt(auto: AutoPlanArgs) -> bool:
+    return len(auto.rungs) > 1 and (auto.total_budget or 0) >= _SMALL_TOTAL * auto.max_budget
 
 
 def _checked_sampler(sampler: Any) -> Sampler:

@@ -20,8 +20,7 @@ _SCREENING = 1.6  # how much is spent on screening for each trial at the top bud
 _OPENING = 1.4  # the same, before there is a bar
 _MOST_SCREENED = 14
 _MOST_OPENING = 12
-_SMALL_TOTAL = 6  # evaluations at the top budget; with less, none is spent on the first trial
-_SPARE_FINALIST = 25  # a total of so many of them pays for one more promotion from an opening bracket
+_SPARE_FINALIST = 25  # so many top budgets in the total pay for one more promotion in an opening
 _BRACKETS_PER_WIDENING = 1000  # a long run needs no fine steps, and must stay within the limit on brackets
 
 
@@ -73,6 +72,10 @@ class Planner:
             return None
         rungs = self._rungs_to_use()
         first = rungs[0]
+        left = self._total - self._committed
+        if first < self._top and left < 2 * self._top:  # the last, whose best is promoted whatever it scores
+            rounds = self._affordable([Round(int(left), first), Round(1, self._top)])
+            return Block((Bracket(rounds),), (None,) * (len(rounds) - 1))
         bar = self._bar(first)
         rounds = self._affordable(self._rounds(rungs, has_bar=bar is not None))
         return Block((Bracket(rounds),), (bar, None)[: len(rounds) - 1])
@@ -104,11 +107,10 @@ class Planner:
             # Few are promoted, so when the budget runs low, the trials in flight share what is set aside.
             sharing = 1 + int(2 * (self._in_flight - 1) * self._top / (self._total - self._committed))
             return [Round(min(max(widening, sharing), self._one_in(first)), first), final]
-        tests_first_trial = self._has_bars and self._total >= _SMALL_TOTAL * self._top
-        if tests_first_trial and not self._n_brackets:
+        if self._has_bars and not self._n_brackets:
             return [Round(1, first), final]
         opening = Round(min(_MOST_OPENING, round(_OPENING * self._top / first)), first)
-        if len(rungs) > 2 and tests_first_trial and self._n_brackets == 1:
+        if len(rungs) > 2 and self._has_bars and self._n_brackets == 1:
             return [opening, Round(1, rungs[1]), final]  # shows whether the middle budget misleads too
         if self._definition.reproducible and self._in_flight > 1:
             # One of several can be promoted while a slow trial holds up its round.
