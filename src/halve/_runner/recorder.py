@@ -111,7 +111,8 @@ class Recorder:
         started, finished = times or (started, self._epoch + self._clock())
         place = slot, job.trial_id, job.bracket, job.round, job.budget, job.point
         if self._journal is not None:
-            for block in self.core.schedule.blocks[self._n_blocks :]:
+            while self._n_blocks < len(self.core.schedule.blocks):
+                block = self.core.schedule.blocks[self._n_blocks]
                 self._journal.write(BracketLine(list(block.brackets[0].rounds), list(block.bars or ())))
                 self._n_blocks += 1
             stored = metrics and store_metrics(metrics)

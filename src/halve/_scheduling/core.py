@@ -12,7 +12,7 @@ Invariants, which ``check_invariants`` tests:
 
 import heapq
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 
 from .._model.evaluation import Evaluation, Job
@@ -39,6 +39,8 @@ class Core:
         self.unfinished: dict[int, Job] = {}
         self.done: dict[int, Evaluation] = {}
         self.is_out_of_time = False  # it held a job back, as the deadline is too near
+        # Launches and results in their real order, which a reproducible sweep must not go by.
+        self.news: deque[Job | Evaluation] = deque(maxlen=0 if definition.reproducible else None)
         self._recorded = self.ledger.recorded
         self._ready: list[int] = []  # a heap of the unfinished slots that have not been taken
         self._nearly_decided: dict[int, OpenBracket] = {}
@@ -77,10 +79,10 @@ class Core:
         """Take a job's result, and give the decisions that follow from it."""
         del self.unfinished[evaluation.slot]
         bracket = self.brackets[evaluation.bracket]
-        self._order.hear(evaluation)
+        self.news.append(evaluation)
         if jobs := self._settle(bracket, evaluation):
             self._admit(bracket, jobs)
-        return self.take_decisions()
+        return self.take_decisions() if self.ledger.decisions else []
 
     def take_decisions(self) -> list[Event]:
         decisions = self.ledger.decisions[:]
@@ -152,9 +154,9 @@ class Core:
     def _next_vacancy(self, time_left: float) -> OpenBracket | None:
         """The bracket whose first vacancy is next to get a config from the sampler."""
         while (bracket := self._order.next_vacancy(time_left)) is not None:
-            if (recorded := self._recorded.get(bracket.next_slot)) is None:
+            if bracket.next_slot not in self._recorded:
                 return bracket
-            self.fill(bracket, recorded.point)
+            self.fill(bracket, self._recorded[bracket.next_slot].point)
         return None
 
     def _promote_early(self) -> None:
@@ -170,7 +172,7 @@ class Core:
             if recorded is None:
                 self.unfinished[job.slot] = job
                 heapq.heappush(self._ready, job.slot)
-                self._order.hear(job)
+                self.news.append(job)
             elif (recorded.trial_id, recorded.point) == (job.trial_id, job.point):
                 jobs += self._settle(bracket, recorded)
             else:

@@ -34,9 +34,6 @@ class FixedOrder:
             self._steps = core.schedule.plan_order()
         self._step = next(self._steps, None)
 
-    def hear(self, news: Job | Evaluation) -> None:
-        """The real order of events is of no account."""
-
     def hear_of_round(self, bracket: OpenBracket, first_ended: int) -> None:
         """The cursor will come to it."""
 
@@ -80,13 +77,10 @@ class FreeOrder:
         recorded = sorted(core.ledger.recorded.values(), key=attrgetter("finished"))
         for evaluation in recorded:
             self._launched(evaluation)
-        self._news: deque[Job | Evaluation] = deque(recorded)
+        core.news.extend(recorded)
         self._next_bracket = 0
         self._opened = {evaluation.bracket for evaluation in recorded}  # out of turn
         self._vacant = deque(map(core.open, sorted(self._opened)))
-
-    def hear(self, news: Job | Evaluation) -> None:
-        self._news.append(news)
 
     def hear_of_round(self, bracket: OpenBracket, first_ended: int) -> None:
         core = self._core
@@ -99,8 +93,8 @@ class FreeOrder:
 
     def next_vacancy(self, time_left: float) -> OpenBracket | None:
         core = self._core
-        while self._news:
-            if isinstance(news := self._news.popleft(), Job):
+        while core.news:
+            if isinstance(news := core.news.popleft(), Job):
                 self._launched(news)
             else:
                 core.proposer.finished(news)
