@@ -177,3 +177,39 @@ def test_no_disturbance_changes_the_history(part, tmp_path, monkeypatch):
         met = sum(plays, Counter())
     assert met.pop("second run", 0) <= 1 + met["passing outage"] / 10
     assert len(met) == 6, "a kind of disturbance never came to pass"
+
+
+@pytest.mark.parametrize("seed", range(SCENARIOS // 4))
+def test_a_sweep_by_the_clock_loads_as_it_ran_whatever_happens(seed, checkpoint):
+    rng = random.Random(seed)
+    world = World(rng, invalid_below=rng.choice([0, 2, 5]))
+    examples = halve.over_examples(world.score, range(9))
+    objective = rng.choice([world.plain, world.generator, world.stateful, examples])
+    definition = {
+        "space": rng.choice(SPACES),
+        "plan": rng.choice([Plan.auto(9), Plan.auto(9, 120), Plan.flat(budget=2), Plan.hyperband(9)]),
+        "direction": "maximize",
+        "sampler": rng.choice([Random(), LatinHypercube(), Grid(), Tree(), None]),
+        "iteration": rng.choice(RULES),
+        "checkpoint": checkpoint,
+    }
+
+    async def run(sweep):
+        with anyio.move_on_after(rng.choice([None, rng.uniform(0.1, 15)])), contextlib.suppress(SweepAborted):
+            await (watch(sweep) if rng.random() < 0.5 else sweep.run())
+
+    for _ in range(4):
+        onset = world.weather["calls"] + rng.randrange(30)
+        world.weather["outage"] = range(onset, onset + rng.choice([0, 3, 15, 60]))
+        limits = Limits(max_time=rng.uniform(1, 25), max_cost=rng.choice([None, None, 300]))
+        options = {
+            "reproducible": rng.random() < 0.25,
+            "concurrency": rng.choice([1, 3, 8]),
+            "limits": limits,
+        }
+        sweep = Sweep(objective, **definition, **options)
+        run_virtual(rng.choice(BACKENDS), run, sweep)
+        loaded = halve.load(checkpoint)
+        assert (loaded.evaluations, loaded.plan) == (sweep.last_result.evaluations, sweep.last_result.plan)
+        if rng.random() < 0.3:
+            os.truncate(checkpoint, rng.randrange(checkpoint.stat().st_size))
