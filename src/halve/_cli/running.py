@@ -25,7 +25,9 @@ _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 def plan_file(target: str, checkpoint: Path | None) -> None:
     checkpoint = checkpoint and checkpoint.expanduser().absolute()  # the file may change directory
     sweep = Script(target).sweep()
-    setup = evolve(sweep, checkpoint=checkpoint or sweep.checkpoint)._setup
+    if checkpoint is not None:
+        sweep = evolve(sweep, checkpoint=checkpoint)
+    setup = sweep._setup
     plan = setup.definition.plan
     chooses = setup.definition.chooses
     if setup.checkpoint is not None and setup.header is not None:

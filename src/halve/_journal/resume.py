@@ -16,14 +16,8 @@ from .reader import read
 from .records import StartLine, StoredPlan
 from .state import JournalState
 
-_FROM_THE_FIRST_RUN = (
-    "id",
-    "plan",
-    "chooses",
-    "lookahead",
-    "concurrency",
-    "pinned",
-)  # later lines build on them
+# Later lines build on these, so a new header keeps them.
+_FROM_THE_FIRST_RUN = ("id", "plan", "chooses", "lookahead", "concurrency", "pinned")
 
 
 @frozen

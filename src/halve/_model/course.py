@@ -36,7 +36,8 @@ def as_run(
 ) -> list[Bracket]:
     """The brackets, without the slots that chosen ones are known to have left unused."""
     scores = defaultdict[tuple[int, int], list[float | None]](list)
-    for e in evaluations:
+    has_chosen = any(block.bars is not None for block in blocks)
+    for e in evaluations if has_chosen else ():
         scores[e.bracket, e.round].append(e.score)
     brackets: list[Bracket] = []
     for block in begun(blocks, evaluations):

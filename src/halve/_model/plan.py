@@ -19,6 +19,7 @@ from .schedules import Bracket, Round, hyperband_brackets, successive_halving_sc
 
 EXPLORATION = 40  # in evaluations at the top budget; by then, a ninth has told what it can
 _SHOWN = 50  # how much of an open-ended plan has brackets, in the same unit
+MOST_OPENING = 12  # configs
 _MOST_ROWS = 12  # with more, a table counts the brackets of each shape
 
 MAX_EVALUATIONS = 20_000_000
@@ -41,6 +42,14 @@ class AutoPlanArgs:
         low, middle = (max(self.min_budget, (top + share // 2) // share) for share in (9, 3))
         return tuple(sorted({budget for budget in (low, middle) if 2 * budget <= top} | {top}))
 
+    def n_screened(self, budget: int) -> int:
+        """How many configs are tried at ``budget`` for each that gets the top one."""
+        return min(14, round(1.6 * self.max_budget / budget))
+
+    def n_opening(self, budget: int) -> int:
+        """The same in an opening bracket, which is smaller so that its result comes early."""
+        return min(MOST_OPENING, round(1.4 * self.max_budget / budget))
+
 
 def _auto_brackets(allowance: AutoPlanArgs, already: int = 0) -> list[tuple[Bracket, int]]:
     """Brackets, each with how often it repeats, for what is left after ``already`` is spent."""
@@ -54,10 +63,8 @@ def _auto_brackets(allowance: AutoPlanArgs, already: int = 0) -> list[tuple[Brac
     if not higher:
         return [(Bracket((Round(left // top, top),)), 1)]
     middle = higher[0] if len(higher) > 1 else low
-    opening = _auto_bracket(min(12, round(1.4 * top / low)), low, top)
-    exploring = _auto_bracket(
-        min(14, round(1.6 * top / low)), low, top, middle if middle >= 2 * low else None
-    )
+    opening = _auto_bracket(allowance.n_opening(low), low, top)
+    exploring = _auto_bracket(allowance.n_screened(low), low, top, middle if middle >= 2 * low else None)
     refining = _auto_bracket(5, middle, top) if middle > low else exploring
     runs = []
     spent = already

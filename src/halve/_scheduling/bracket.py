@@ -30,9 +30,8 @@ class Ledger:
     recorded: dict[int, Evaluation]  # by slot, until their turn comes. A promoted trial keeps its slot
     decisions: list[Event] = Factory(list)
     unused: set[int] = Factory(set)
-    moved: dict[int, int] = Factory(
-        dict
-    )  # the slot that an entrant took, by the one it has in order of trial id
+    # The slot that an entrant took, by the one it has in order of trial id.
+    moved: dict[int, int] = Factory(dict)
 
 
 class OpenBracket:

@@ -182,7 +182,7 @@ class Core:
         self.done[evaluation.slot] = evaluation
         round_ = bracket.round
         jobs = bracket.finish(evaluation)
-        if not bracket.slots:
+        if bracket.is_finished:
             del self.brackets[bracket.number]
             self._order.hear_of_round(bracket, round_)
             return jobs

@@ -71,6 +71,12 @@ class PendingCall:
     error_kind: tuple[str, str] | None = None
     has_stuck: bool = False  # it has failed in the same way before and after a witness
 
+    @classmethod
+    def control(cls, e: Evaluation, size: int, example: int = -1) -> "PendingCall":
+        """A repeat of one of a success's calls."""
+        job = Job(e.slot, e.trial_id, e.bracket, e.round, e.budget, e.point, e.space, None)
+        return cls(job, None, size, example, is_control=True)
+
     def request(self, trial: Trial | None = None) -> Call:
         is_decisive = self.is_witnessed and self.failures >= ATTEMPTS - 1 and self.declines < _MOST_DECLINES
         return Call(self.job.point, self.job.budget if self.example < 0 else self.example, trial, is_decisive)

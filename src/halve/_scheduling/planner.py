@@ -10,16 +10,12 @@ import math
 
 from .._model.course import Block
 from .._model.evaluation import Evaluation
-from .._model.plan import EXPLORATION, MAX_BRACKETS, MAX_EVALUATIONS, AutoPlanArgs
+from .._model.plan import EXPLORATION, MAX_BRACKETS, MAX_EVALUATIONS, MOST_OPENING, AutoPlanArgs
 from .._model.schedules import Bracket, Round
 from ..iteration import SuccessiveHalving
 from .definition import Definition
 from .trust import Trust
 
-_SCREENING = 1.6  # how much is spent on screening for each trial at the top budget, in its price
-_OPENING = 1.4  # the same, before there is a bar
-_MOST_SCREENED = 14
-_MOST_OPENING = 12
 _SPARE_FINALIST = 25  # so many top budgets in the total pay for one more promotion in an opening
 _BRACKETS_PER_WIDENING = 1000  # a long run needs no fine steps, and must stay within the limit on brackets
 
@@ -39,8 +35,12 @@ class Planner:
         self.trust = Trust(definition.goal, self.rungs)
 
     @property
+    def _left(self) -> float:
+        return self._total - self._committed
+
+    @property
     def can_pay(self) -> bool:
-        return self._total - self._committed >= self._top
+        return self._left >= self._top
 
     @property
     def can_choose(self) -> bool:
@@ -72,12 +72,13 @@ class Planner:
             return None
         rungs = self._rungs_to_use()
         first = rungs[0]
-        left = self._total - self._committed
-        if first < self._top and left < 2 * self._top:  # the last, whose best is promoted whatever it scores
-            rounds = self._affordable([Round(int(left), first), Round(1, self._top)])
-            return Block((Bracket(rounds),), (None,) * (len(rounds) - 1))
-        bar = self._bar(first)
-        rounds = self._affordable(self._rounds(rungs, has_bar=bar is not None))
+        if first < self._top and self._left < 2 * self._top:
+            bar = None  # it is the last, so its best is promoted whatever it scores
+            wanted = [Round(int(self._left), first), Round(1, self._top)]
+        else:
+            bar = self._bar(first)
+            wanted = self._rounds(rungs, has_bar=bar is not None)
+        rounds = self._affordable(wanted)
         return Block((Bracket(rounds),), (bar, None)[: len(rounds) - 1])
 
     def _rungs_to_use(self) -> tuple[int, ...]:
@@ -89,13 +90,10 @@ class Planner:
     def _bar(self, budget: int) -> float | None:
         """The score that one in so many of the earlier trials has reached."""
         losses = self.trust.losses[budget]
-        one_in = self._one_in(budget)
-        if not self._has_bars or 2 * len(losses) < min(one_in, _MOST_OPENING):
+        one_in = self._allowance.n_screened(budget)
+        if not self._has_bars or 2 * len(losses) < min(one_in, MOST_OPENING):
             return None
         return self._definition.goal.loss(losses[len(losses) // one_in])
-
-    def _one_in(self, budget: int) -> int:
-        return min(_MOST_SCREENED, round(_SCREENING * self._top / budget))
 
     def _rounds(self, rungs: tuple[int, ...], has_bar: bool) -> list[Round]:
         first = rungs[0]
@@ -105,11 +103,11 @@ class Planner:
             return [Round(widening, first)]
         if has_bar:
             # Few are promoted, so when the budget runs low, the trials in flight share what is set aside.
-            sharing = 1 + int(2 * (self._in_flight - 1) * self._top / (self._total - self._committed))
-            return [Round(min(max(widening, sharing), self._one_in(first)), first), final]
+            sharing = 1 + int(2 * (self._in_flight - 1) * self._top / self._left)
+            return [Round(min(max(widening, sharing), self._allowance.n_screened(first)), first), final]
         if self._has_bars and not self._n_brackets:
             return [Round(1, first), final]
-        opening = Round(min(_MOST_OPENING, round(_OPENING * self._top / first)), first)
+        opening = Round(self._allowance.n_opening(first), first)
         if len(rungs) > 2 and self._has_bars and self._n_brackets == 1:
             return [opening, Round(1, rungs[1]), final]  # shows whether the middle budget misleads too
         if self._definition.reproducible and self._in_flight > 1:
@@ -124,7 +122,7 @@ class Planner:
 
     def _affordable(self, rounds: list[Round]) -> tuple[Round, ...]:
         """What can't pay for the whole bracket buys a smaller one."""
-        left = self._total - self._committed
+        left = self._left
         n, first = rounds[0]
         if Bracket(tuple(rounds)).total_budget(self._allowance.incremental) > left:
             n = min(n, int(left - self._top) // first + (self._allowance.incremental or first == self._top))

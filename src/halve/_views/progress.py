@@ -144,9 +144,8 @@ class Progress:
         if self._left is not None:
             self._left /= event.concurrency
         with _ignoring_lost_output():
-            self._display.say(
-                wording.opening_line(event, tally)
-            )  # here, to come before the objective's prints
+            # Here and not in the thread, so that it comes before the objective's prints.
+            self._display.say(wording.opening_line(event, tally))
         self._thread.start()
 
     def _end(self, result: Result) -> None:

@@ -31,12 +31,12 @@ def about_scores(result: Result) -> Iterator[str]:
 
 def about_workers(result: Result, start: SweepStarted) -> Iterator[str]:
     """Over examples, an evaluation's duration is not one worker's."""
+    if start.concurrency == 1 or result.example_scores:
+        return
     before = {(e.trial_id, e.round) for e in start.result.evaluations}
     new = [e for e in result.evaluations if (e.trial_id, e.round) not in before]
     busy = sum(e.duration for e in new)
-    if start.concurrency == 1 or result.example_scores or len(new) <= start.concurrency:
-        return
-    if busy < _BRIEF * len(new):
+    if len(new) <= start.concurrency or busy < _BRIEF * len(new):
         return
     share = busy / start.concurrency / (max(e.finished for e in new) - min(e.started for e in new))
     if share >= _BUSY_ENOUGH:

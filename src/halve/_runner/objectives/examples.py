@@ -129,8 +129,7 @@ class ExamplesObjective(Objective):
         for e in self._recorder.core.evaluations():
             for example, outcome in self._outcomes.get(e.point, {}).items():
                 if outcome.error is None:
-                    job = Job(e.slot, e.trial_id, e.bracket, e.round, e.budget, e.point, e.space, None)
-                    return PendingCall(job, None, 1, example, is_control=True)
+                    return PendingCall.control(e, 1, example)
         return None
 
     def void(self, voided: Iterable[Evaluation]) -> None:

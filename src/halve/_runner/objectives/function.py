@@ -64,8 +64,7 @@ class FunctionObjective(Objective):
         successes = (e for e in self._recorder.core.evaluations() if e.score is not None)
         if (e := min(successes, key=lambda evaluation: evaluation.budget, default=None)) is None:
             return None
-        job = Job(e.slot, e.trial_id, e.bracket, e.round, e.budget, e.point, e.space, None)
-        return PendingCall(job, None, job.budget, is_control=True)
+        return PendingCall.control(e, e.budget)
 
     def void(self, voided: Iterable[Evaluation]) -> None:
         self._twins.clear()
