@@ -8,13 +8,14 @@ import pytest
 
 PUBLIC = {
     "halve": """
-        Bracket Branch CheckpointError Choice DefinitionError Evaluation Float HalveError Int Job Limits Plan
-        Result Retry Round Scheduler SpaceError Sweep SweepAborted Trial hyperband_brackets load over_examples
-        promote_top_k prune random_search_configs successive_halving_schedule
+        Bracket Branch CheckpointError Choice Command DefinitionError Eliminated Evaluation Float HalveError
+        Int Job Limits Plan Result Retry Round Scheduler SpaceError Sweep SweepAborted Trial current_trial
+        hyperband_brackets load over_examples promote_top_k prune random_search_configs
+        successive_halving_schedule
     """,
     "halve.events": """
-        BracketFinished EvaluationFinished EvaluationStarted Event Retrying Spent SweepFinished SweepStarted
-        TrialEliminated TrialPromoted
+        BracketFinished EvaluationFinished EvaluationStarted Event Retrying Spent StepReported SweepFinished
+        SweepStarted TrialEliminated TrialPromoted
     """,
     "halve.executors": "Dask Processes",
     "halve.interop": "UnsupportedSpace from_configspace read_hpbandster to_configspace",

@@ -1,5 +1,6 @@
 """Async, deterministic, crash-proof hyperparameter tuning."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ _EXPORTS = {
     "._model.schedules": (
         "Bracket Round hyperband_brackets promote_top_k random_search_configs successive_halving_schedule"
     ),
-    "._util.errors": "CheckpointError DefinitionError HalveError Retry SpaceError SweepAborted",
+    "._util.errors": "CheckpointError DefinitionError Eliminated HalveError Retry SpaceError SweepAborted",
     "._space.parameters": "Branch Choice Float Int",
     "._model.plan": "Plan",
     "._model.limits": "Limits",
@@ -16,21 +17,24 @@ _EXPORTS = {
     "._model.result": "Result",
     "._scheduling.scheduler": "Scheduler",
     "._journal.reader": "load",
-    "._calls.objective": "Trial",
+    "._calls.trial": "Trial current_trial",
+    "._calls.command": "Command",
     "._calls.examples": "over_examples",
     "._sweep": "Sweep",
     ".samplers._prune": "prune",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-_MODULES = ("events", "executors", "interop", "iteration", "report", "samplers", "sklearn")
+_MODULES = ("callbacks", "events", "executors", "interop", "iteration", "report", "samplers", "sklearn")
 
 if TYPE_CHECKING:
     from . import events as events
     from . import executors as executors
     from . import iteration as iteration
     from . import samplers as samplers
+    from ._calls.command import Command as Command
     from ._calls.examples import over_examples as over_examples
-    from ._calls.objective import Trial as Trial
+    from ._calls.trial import Trial as Trial
+    from ._calls.trial import current_trial as current_trial
     from ._journal.reader import load as load
     from ._model.evaluation import Evaluation as Evaluation
     from ._model.evaluation import Job as Job
@@ -51,6 +55,7 @@ if TYPE_CHECKING:
     from ._sweep import Sweep as Sweep
     from ._util.errors import CheckpointError as CheckpointError
     from ._util.errors import DefinitionError as DefinitionError
+    from ._util.errors import Eliminated as Eliminated
     from ._util.errors import HalveError as HalveError
     from ._util.errors import Retry as Retry
     from ._util.errors import SpaceError as SpaceError
@@ -71,3 +76,6 @@ else:
 
     def __dir__() -> list[str]:
         return [*__all__, *_MODULES]
+
+    if os.environ.get("HALVE_LISTENS"):  # this is a command's script, whose output is read unless it reports
+        __getattr__("current_trial")()

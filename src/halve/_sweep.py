@@ -4,12 +4,13 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import field, frozen
 
+from ._calls.command import Command
 from ._calls.examples import OverExamples
-from ._calls.objective import BoundObjective, Kind
+from ._calls.objective import BoundObjective
 from ._model.goal import Direction
 from ._model.limits import Limits
 from ._model.plan import Plan
@@ -41,7 +42,9 @@ class Sweep:
     Args:
         objective: ``(config, budget)``, and ``trial`` if it names that parameter. Sync or async, a function
             or a generator. It gives a number, or a dict with ``"score"`` and other metrics.
+            With ``trial`` and no budget, it reports its steps. It may also be a ``Command``.
         direction: ``"maximize"`` or ``"minimize"``.
+        score_from: which step of a stepwise trial gives a round its score: the ``"last"`` or the ``"best"``.
         sampler: one of ``halve.samplers``, or your own. The default learns from the results so far.
         concurrency: the most calls of the objective at once.
         lookahead: how many evaluations a learning sampler assumes to be in flight. It is derived from
@@ -58,10 +61,11 @@ class Sweep:
         iteration: the class from ``halve.iteration``, or your subclass, that decides promotions.
     """
 
-    objective: Callable[..., Any] | OverExamples
+    objective: Callable[..., Any] | OverExamples | Command
     space: Any
     plan: Plan
     direction: Direction = field(kw_only=True)
+    score_from: Literal["last", "best"] = field(default="last", kw_only=True)
     sampler: Sampler | None = field(default=None, kw_only=True)
     seed: int = field(default=0, kw_only=True)
     concurrency: int = field(default=1, kw_only=True)
@@ -161,7 +165,9 @@ def _checked(sweep: Sweep) -> Setup:
         iteration=sweep.iteration,
         is_over_examples=isinstance(sweep.objective, OverExamples),
     )
-    objective = BoundObjective.of(sweep.objective, definition.space)
+    objective = BoundObjective.of(sweep.objective, definition.space, sweep.plan, definition.seed)
+    if sweep.score_from not in ("last", "best"):
+        raise DefinitionError(f"score_from must be 'last' or 'best', not {brief(sweep.score_from)}")
     _check_budgets(objective, sweep.plan)
     for name, kinds, wanted in (
         ("limits", Limits, "a Limits(...)"),
@@ -178,7 +184,7 @@ def _checked(sweep: Sweep) -> Setup:
         from ._journal.reader import locate
 
         checkpoint = locate(sweep.checkpoint)
-        header = describe(definition, objective, sweep.version)
+        header = describe(definition, objective, sweep.version, sweep.score_from)
     return Setup(
         definition=definition,
         objective=objective,
@@ -187,6 +193,7 @@ def _checked(sweep: Sweep) -> Setup:
         checkpoint=checkpoint,
         header=header,
         accept_changes=sweep.accept_changes,
+        by_best=sweep.score_from == "best",
     )
 
 
@@ -196,11 +203,9 @@ def _check_budgets(objective: BoundObjective, plan: Plan) -> None:
             f"the top budget is {plan.max_budget:,}, "
             f"but there are only {len(objective.dataset.examples):,} examples"
         )
-    if (
-        not (objective.signature.wants("second") or objective.kind is Kind.GENERATOR)
-        and len(plan.budgets) > 1
-    ):
+    if not (objective.signature.wants("second") or objective.is_stepwise) and len(plan.budgets) > 1:
         raise DefinitionError(
             f"the plan has the budgets {brief(plan.budgets)}, but the objective takes none: "
-            "write (config, budget), yield a score after each unit of budget, or use Plan.flat"
+            "write (config, budget), or (config, trial) and report each step, or yield a score after each, "
+            "or use Plan.flat"
         )

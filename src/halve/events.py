@@ -1,7 +1,7 @@
 """What ``Sweep.events()`` yields. The order of events follows the clock; the history does not."""
 
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from attrs import frozen
 
@@ -16,6 +16,7 @@ __all__ = [
     "Event",
     "Retrying",
     "Spent",
+    "StepReported",
     "SweepFinished",
     "SweepStarted",
     "TrialEliminated",
@@ -50,6 +51,20 @@ class EvaluationStarted:
     """It comes again for a slot whose job was voided."""
 
     job: Job
+
+
+@frozen
+class StepReported:
+    """A stepwise trial has reported or yielded. A replay or a retry does not repeat a step's event.
+
+    From a pool or a Dask cluster, a round's steps come together at its end. A score that was not finite is
+    NaN.
+    """
+
+    job: Job
+    step: int
+    score: float
+    metrics: dict[str, Any]
 
 
 @frozen
@@ -112,6 +127,7 @@ class SweepFinished:
 Event: TypeAlias = (
     SweepStarted
     | EvaluationStarted
+    | StepReported
     | EvaluationFinished
     | Retrying
     | Spent

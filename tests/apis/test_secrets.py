@@ -19,6 +19,7 @@ import pytest
 import halve
 from halve._calls.objective import BoundObjective, Call
 from halve._calls.reply import raised, returned
+from halve._calls.running import RunningCall
 from halve._calls.secrets import Secrets, redact
 from halve._space.parser import parse_space
 from halve._util.redaction import is_credential
@@ -338,8 +339,9 @@ def test_a_reply_keeps_no_model_alive():
         for objective in (misspelt, wrapped):
             models = [set()]
             alive = weakref.ref(models[0])
-            task = BoundObjective.of(functools.partial(train, objective, models), parse_space({"x": 1}))
-            reply = task.start(Call((0,), 1, None))
+            function = functools.partial(train, objective, models)
+            bound = BoundObjective.of(function, parse_space({"x": 1}), halve.Plan.flat(1), 0)
+            reply = RunningCall(bound, Call((0,), 1)).start()
             assert reply.exception is not None
             assert alive() is None
     finally:

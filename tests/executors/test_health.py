@@ -38,7 +38,7 @@ def make_objective():
 
 @contextlib.asynccontextmanager
 async def calling(executor, objective=None, concurrency=1):
-    task = BoundObjective.of(objective or make_objective(), parse_space(SPACE))
+    task = BoundObjective.of(objective or make_objective(), parse_space(SPACE), halve.Plan.flat(1), 0)
     async with choose_executor(executor, task, concurrency).open(task, concurrency) as workers:
         yield lambda kind, x=0.5, is_decisive=False: workers.run(Call((x,), kind, None, is_decisive), None)
 

@@ -136,7 +136,7 @@ def test_tasks_fail_and_are_cancelled_as_they_would_be_untimed():
 
 async def outcomes(executor, objective, budgets, timeout):
     """How calls end that are all made at once."""
-    task = BoundObjective.of(objective, parse_space(SPACE))
+    task = BoundObjective.of(objective, parse_space(SPACE), halve.Plan.flat(1), 0)
     endings = {}
 
     async def call(budget):

@@ -1,59 +1,36 @@
-"""The user's objective: its kind, which is decided here and nowhere else, and how it is called."""
+"""The user's objective: its kind, which is decided here and nowhere else, and how a call of it ends."""
 
 import enum
-import inspect
+import math
 import sys
-from collections.abc import Awaitable, Callable
-from pathlib import Path
-from types import CoroutineType
+from collections.abc import Awaitable, Mapping
 from typing import Any, NamedTuple
 
 from attrs import field, frozen
 
+from .._model.plan import Plan
 from .._space.space import Point, Space
-from .examples import OverExamples, as_score
+from .command import Command
+from .examples import OverExamples
 from .reply import Reply, raised, returned
 from .secrets import Secrets
 from .signature import Signature, read_signature
-from .yields import Yields
-
-
-@frozen
-class Trial:
-    """Given to an objective that has a parameter named ``trial``.
-
-    Attributes:
-        seed: the same in each of the trial's rounds and on every run. It fits in 31 bits.
-        previous_budget: the budget reached before this evaluation; 0 at first, or if its state is lost.
-        load_dir: the previous round's ``save_dir``, to read from; None if there is none.
-    """
-
-    id: int
-    seed: int
-    previous_budget: int
-    load_dir: Path | None
-    unmade_save_dir: str = field(repr=False)
-    save_mode: int = field(default=0o777, repr=False)
-
-    @property
-    def save_dir(self) -> Path:
-        """An empty folder, made on first use. It counts only once this evaluation's result is recorded."""
-        folder = Path(self.unmade_save_dir)
-        folder.mkdir(self.save_mode, parents=True, exist_ok=True)
-        return folder
+from .trial import Folders
 
 
 class Call(NamedTuple):
     point: Point
     budget: int  # over examples: the example's position
-    trial: Trial | None  # None unless the objective asks for it
+    folders: Folders | None = None  # None unless the objective asks for its trial
     is_decisive: bool = False  # its failure would be final, so only a healthy worker may make it
-    steps: int = 0  # for which a generator is run
+    trial_id: int = 0
+    target: float = math.inf  # the step at which a stepwise call's round ends
 
 
 class Kind(enum.Enum):
     FUNCTION = enum.auto()  # one call is one evaluation
     GENERATOR = enum.auto()  # it yields a score for each unit of budget
+    REPORTING = enum.auto()  # it takes no budget, and reports its steps
     EXAMPLES = enum.auto()  # an evaluation is the mean of many calls
 
 
@@ -61,54 +38,51 @@ class Kind(enum.Enum):
 class BoundObjective:
     """All that a worker needs in order to make a call."""
 
-    function: Callable[..., Any]
+    function: Any
     kind: Kind
     signature: Signature
     space: Space
     dataset: OverExamples | None
+    command: Command | None
     secrets: Secrets
+    seed: int
+    max_budget: int
+    environment: Mapping[str, str] = field(factory=dict)  # a command's, unless the variables are set
 
     @classmethod
-    def of(cls, objective: Any, space: Space) -> "BoundObjective":
+    def of(cls, objective: Any, space: Space, plan: Plan, seed: int) -> "BoundObjective":
         dataset = objective if isinstance(objective, OverExamples) else None
+        command = objective if isinstance(objective, Command) else None
         function = dataset.score_one if dataset else objective
-        signature = read_signature(function, "example" if dataset else "budget")
-        kind = Kind.EXAMPLES if dataset else Kind.GENERATOR if signature.is_generator else Kind.FUNCTION
-        return cls(function, kind, signature, space, dataset, Secrets.of(function, space))
+        if command is None:
+            signature = read_signature(function, "example" if dataset else "budget")
+        else:
+            command.check(space)
+            signature = Signature(False, False, ("second",) * command.uses("budget", space) + ("trial",), ())
+        if dataset is not None:
+            kind = Kind.EXAMPLES
+        elif signature.is_generator:
+            kind = Kind.GENERATOR
+        elif signature.wants("trial") and not signature.wants("second") and len(plan.budgets) > 1:
+            kind = Kind.REPORTING
+        else:
+            kind = Kind.FUNCTION
+        secrets = Secrets.of(function, space, command.env if command else {})
+        return cls(function, kind, signature, space, dataset, command, secrets, seed, plan.max_budget)
 
     @property
     def is_incremental(self) -> bool:
         """Whether a promoted trial pays only for the added budget."""
         return self.kind is not Kind.FUNCTION
 
-    def invoke(self, call: Call) -> Any:
-        """Call the function, and give whatever it gives: a value, a coroutine or a generator."""
-        self.secrets.enter()
-        config = self.space.config(call.point)
-        signature = self.signature
-        second = call.budget if self.dataset is None else self.dataset.examples[call.budget]
-        if signature.keywords or "trial" in signature.positional:
-            given = {"second": second, "trial": call.trial}
-            keywords = {name: given[role] for name, role in signature.keywords}
-            value = self.function(config, *(given[role] for role in signature.positional), **keywords)
-        else:
-            value = self.function(config, second) if signature.positional else self.function(config)
-        return value if self.dataset is None else as_score(value)
+    @property
+    def is_stepwise(self) -> bool:
+        return self.kind in (Kind.GENERATOR, Kind.REPORTING)
 
-    def start(self, call: Call) -> Reply | Awaitable[Any]:
-        """Make the call in this thread. An awaitable that it gives is left for ``finish``."""
-        try:
-            value = self.invoke(call)
-            if call.steps:
-                yields = Yields(call.steps)
-                return yields.replay_async(value) if self.signature.is_async else yields.replay(value)
-        except KeyboardInterrupt:
-            raise
-        except BaseException as error:  # away from the caller's loop, `sys.exit` ends one evaluation
-            return raised(error)
-        if type(value) is float or not (type(value) is CoroutineType or inspect.isawaitable(value)):
-            return returned(value)
-        return self.secrets.around(value) if self.secrets.suspect else value
+    @property
+    def can_pause(self) -> bool:
+        """A coroutine reports from a pool's thread. Paused, it could leave none for the trials that run."""
+        return self.kind is Kind.GENERATOR or not self.signature.is_async
 
 
 async def finish(awaitable: Awaitable[Any], loop: Any = None) -> Reply:

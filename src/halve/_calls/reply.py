@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from .._model.evaluation import Outcome, read_returned
+from .._model.evaluation import Outcome, Report, read_returned
 from .._util.errors import DefinitionError
 from .._util.redaction import REDACTED, Scrubber
 from .faults import Fault, Remedy, classify
@@ -35,6 +35,16 @@ class Ending(enum.Enum):
     DECLINED = enum.auto()  # the call was not made, as no worker is known to be healthy
 
 
+class Progress(NamedTuple):
+    """What a call has done through its trial since its last reply."""
+
+    start: int  # the step from which the reports go on
+    reports: Sequence[Report]
+    has_ended: bool  # by itself, so that it has no more steps
+    is_saved: bool  # it was stopped, and can go on from what it saved
+    is_seeded: bool
+
+
 class Reply(NamedTuple):
     """With a ``fault``, the outcome is no result. ``exception`` never leaves the process that raised it."""
 
@@ -42,16 +52,17 @@ class Reply(NamedTuple):
     ending: Ending = Ending.FINAL
     fault: Fault | None = None
     exception: BaseException | None = None
-    steps: int = 0  # that a generator has made
-    costs: Sequence[tuple[int, float]] = ()  # that a generator yielded in this attempt, with their steps
+    progress: Progress | None = None
+    steps_cost: float | None = None  # of the steps in this reply
+    is_mistake: bool = False  # probably the definition's failure, and not the config's
 
     @property
     def paid(self) -> float | None:
         """What the attempt said that it cost."""
-        return math.fsum(cost for _, cost in self.costs) if self.costs else self.outcome.cost
+        return self.outcome.cost if self.steps_cost is None else self.steps_cost
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Reply, (self.outcome, self.ending, self.fault, None, self.steps, self.costs)
+        return Reply, (*self[:3], None, *self[4:])
 
 
 def returned(value: Any) -> Reply:
@@ -60,10 +71,7 @@ def returned(value: Any) -> Reply:
     try:
         outcome = read_returned(value)
     except DefinitionError as error:
-        reason = encodable(redact(str(error)))
-        return Reply(
-            Outcome(None, None, reason), Ending.FINAL, Fault(reason, Remedy.ABORT), DefinitionError(reason)
-        )
+        return misused(str(error))
     if outcome.metrics is not None and not _is_numeric(outcome.metrics):
         outcome = outcome._replace(metrics=_encodable(redact_metrics(outcome.metrics)))
     return Reply(outcome)
@@ -82,6 +90,24 @@ def raised(error: BaseException) -> Reply:
 def failed(reason: str, ending: Ending = Ending.FAILED) -> Reply:
     """A failure with no exception, such as a crashed worker."""
     return Reply(Outcome(None, None, reason), ending)
+
+
+def misused(problem: str) -> Reply:
+    """The objective has broken a rule, as every other call would. That aborts the sweep."""
+    reason = encodable(redact(problem))
+    return Reply(
+        Outcome(None, None, reason), Ending.FINAL, Fault(reason, Remedy.ABORT), DefinitionError(reason)
+    )
+
+
+def no_score(reason: str) -> Reply:
+    """It came to no score, as with a wrong flag. A few of these, and no success, abort the sweep."""
+    return Reply(Outcome(None, None, encodable(reason)), is_mistake=True)
+
+
+def unworkable(reason: str) -> Reply:
+    """The call can't be made at all. That aborts the sweep, and counts against no config."""
+    return failed(reason)._replace(fault=Fault(reason, Remedy.ABORT))
 
 
 def timed_out(timeout: float | None) -> Reply:
@@ -138,14 +164,14 @@ def _outputs(error: BaseException, scrubber: Scrubber) -> Iterator[str]:
         if subprocess and isinstance(link, subprocess.CalledProcessError | subprocess.TimeoutExpired):
             stream = "stdout" if getattr(link, "stderr", None) is None else "stderr"
             output = getattr(link, "output" if stream == "stdout" else "stderr", None)
-            if isinstance(output, bytes | str) and (lines := _last_lines(output, scrubber)):
-                # The prefix keeps a child's traceback from passing for the objective's.
-                yield "\n".join(f"{stream}> {line}" for line in lines)
+            if isinstance(output, bytes | str) and (lines := quoted_output(stream, output, scrubber)):
+                yield "\n".join(lines)
 
 
-def _last_lines(output: bytes | str, scrubber: Scrubber) -> list[str]:
+def quoted_output(stream: str, output: bytes | str, scrubber: Scrubber) -> list[str]:
+    """Its last lines. The prefix keeps a child's traceback from passing for the objective's."""
     end = output[-_OUTPUT_READ:]
     text = scrubber.without_secrets(end.decode(errors="replace") if isinstance(end, bytes) else end)
     # A progress bar redraws its line after a carriage return.
     lines = [line.rstrip().rpartition("\r")[2] for line in text.split("\n") if line.strip()]
-    return "\n".join(lines[-_OUTPUT_LINES:])[-_OUTPUT_KEPT:].splitlines()
+    return [f"{stream}> {line}" for line in "\n".join(lines[-_OUTPUT_LINES:])[-_OUTPUT_KEPT:].splitlines()]

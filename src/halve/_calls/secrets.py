@@ -10,7 +10,7 @@ import os
 import re
 import traceback
 import types
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +29,8 @@ class Secrets(NamedTuple):
     certain: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, function: Any, space: Space) -> "Secrets":
+    def of(cls, function: Any, space: Space, env: Mapping[str, str]) -> "Secrets":
+        """``env`` holds the variables that a command is given."""
         scrubber = Scrubber()
         found = [
             secret
@@ -39,6 +40,8 @@ class Secrets(NamedTuple):
             if type(value) not in (int, float) or is_telling(node.name)
             for secret in scrubber.secrets_of(node.name, value, attributes=True)
         ]
+        for name, text in env.items():
+            found += secrets_in(name, text)
         for name, text in _settings(_named_by(function)):
             if is_authorization(name):
                 found += secrets_in(name, text)
@@ -48,11 +51,6 @@ class Secrets(NamedTuple):
         """Make these the secrets of the calls in this thread or task."""
         if _current.get() is not self:
             _current.set(self)
-
-    async def around(self, awaitable: Awaitable[Any]) -> Any:
-        """For a call that ends in another thread or task than it began in."""
-        self.enter()
-        return await awaitable
 
 
 _current = ContextVar("halve_secrets", default=Secrets())  # noqa: B039 (it is immutable)

@@ -72,6 +72,19 @@ def status(checkpoint: Path, /, *, watch: bool = False, json: bool = False) -> N
 
 
 @app.command(sort_key=3)
+def logs(checkpoint: Path, trial: int, /) -> None:
+    """Show what a trial's command has written, even as it runs.
+
+    Args:
+        checkpoint: A checkpoint of a sweep over a command.
+        trial: The trial's id, as status shows it.
+    """
+    from . import reading
+
+    reading.logs(checkpoint, trial)
+
+
+@app.command(sort_key=4)
 def export(checkpoint: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:
     """Write every evaluation to a CSV or JSON file.
 
@@ -84,7 +97,7 @@ def export(checkpoint: Path, /, *, output: Annotated[Path, Parameter(alias="-o")
     reading.export(checkpoint, output)
 
 
-@app.command(sort_key=4)
+@app.command(sort_key=5)
 def report(checkpoint: Path, /, *, output: Annotated[Path | None, Parameter(alias="-o")] = None) -> None:
     """Write a report, as one HTML file that works offline.
 

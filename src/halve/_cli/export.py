@@ -23,6 +23,7 @@ _FIELDS = (
     "started",
     "finished",
     "duration",
+    "seed",
 )
 _MOST_METRICS = 1000
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
@@ -41,9 +42,16 @@ def writer_for(output: Path) -> Callable[[Result, TextIO], None]:
     return writers[output.suffix.lower()]
 
 
+def _with_steps(evaluation: Evaluation, metrics: dict[str, Any]) -> dict[str, Any]:
+    row = evaluation_json(evaluation, metrics)
+    return (
+        row | {"reports": [report._asdict() for report in evaluation.reports]} if evaluation.reports else row
+    )
+
+
 def _write_json(result: Result, file: TextIO) -> None:
     file.write("[")
-    for number, row in enumerate(map(evaluation_json, result.evaluations, exported_metrics(result))):
+    for number, row in enumerate(map(_with_steps, result.evaluations, exported_metrics(result))):
         file.write((",\n" if number else "\n") + dumps(row))
     file.write("\n]\n")
 

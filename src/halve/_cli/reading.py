@@ -1,4 +1,4 @@
-"""The commands that read a sweep's record: ``status``, ``export`` and ``report``."""
+"""The commands that read a sweep's record: ``status``, ``logs``, ``export`` and ``report``."""
 
 import gc
 import time
@@ -7,10 +7,11 @@ from pathlib import Path
 
 from rich.text import Text
 
-from .._journal.reader import load
+from .._journal.reader import load, locate, read_header
+from .._journal.state import log_dir, log_path, state_dir
 from .._model.result import Result, size_text
 from .._util.errors import HalveError
-from .._util.text import counted, dumps, printable
+from .._util.text import clip, counted, dumps, printable, printable_lines
 from .._views.output import replacing
 from .export import writer_for
 from .summary import findings, headline, show, status_json, stdout
@@ -73,6 +74,19 @@ def _watch(source: Path) -> Iterator[Result]:
             return
         gc.collect()
         time.sleep(max(_WATCH_GAP, 4 * (time.monotonic() - started)))
+
+
+def logs(source: Path, trial_id: int) -> None:
+    path = locate(source)
+    sweep_id = read_header(path).id
+    try:
+        output = log_path(state_dir(path), sweep_id, trial_id).read_text("utf-8", "replace")
+    except OSError:
+        ids = (log.stem.partition("-")[2] for log in log_dir(state_dir(path)).glob(f"{sweep_id}-*.log"))
+        known = ", ".join(map(str, sorted(map(int, filter(str.isdecimal, ids)))))
+        which = f"there is some for {clip(known, 200)}" if known else "only a Command's output is kept"
+        raise HalveError(f"{source} has no output for trial {trial_id}; {which}") from None
+    print(printable_lines(output))
 
 
 def export(source: Path, output: Path) -> None:

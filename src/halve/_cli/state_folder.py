@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from .._journal import lock
-from .._journal.state import state_dir
+from .._journal.state import log_dir, state_dir
 from .._util.errors import CheckpointError
 
 KEPT = 5
@@ -62,6 +62,7 @@ def _prune(folder: Path) -> None:
             if path.exists() and path.stat().st_mtime_ns != used[path]:
                 continue
             # The checkpoint goes after its state, so that a kill leaves nothing that the next run won't find.
-            shutil.rmtree(state_dir(path), ignore_errors=True)
+            for kept in (state_dir(path), log_dir(state_dir(path))):
+                shutil.rmtree(kept, ignore_errors=True)
             path.unlink(missing_ok=True)
             held.close(delete=True)

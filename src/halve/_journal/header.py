@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import attrs
 import msgspec
 
+from .._calls.command import Command
 from .._calls.objective import BoundObjective
 from .._model.plan import MAX_BRACKETS, AutoPlanArgs, Plan
 from .._scheduling.definition import Definition
@@ -49,6 +50,7 @@ class Header(msgspec.Struct, kw_only=True):
     chooses: bool = False  # the plan's brackets are only expected, and `bracket` lines give the real ones
     concurrency: Positive | None = None  # that the lookahead is for
     pinned: bool = False  # whether the user gave the lookahead
+    score_from: Literal["last", "best"] = "last"
     handed: dict[str, str] | None = None  # digests of labelled objects, and of arguments
     source: Source | None = None
 
@@ -57,7 +59,7 @@ class Header(msgspec.Struct, kw_only=True):
         return json.dumps(msgspec.to_builtins(self), separators=(",", ":"), allow_nan=False).encode() + b"\n"
 
 
-def describe(definition: Definition, objective: BoundObjective, version: Any) -> Header:
+def describe(definition: Definition, objective: BoundObjective, version: Any, score_from: Any) -> Header:
     """The header, but for its id and source. A space that can't be stored is a ``SpaceError``."""
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
@@ -79,13 +81,17 @@ def describe(definition: Definition, objective: BoundObjective, version: Any) ->
         chooses=definition.chooses,
         concurrency=definition.concurrency,
         pinned=definition.is_pinned,
+        score_from=score_from,
     )
 
 
 def with_source(header: Header, function: Any, definition: Definition) -> Header:
     """Code and objects can change after the sweep is made, so they are read as each run starts."""
     handed = read_handed(definition)
-    source = read_source([("the objective", function), *handed.code])
+    if isinstance(function, Command):
+        source = read_source(handed.code).with_digests(function.digests())
+    else:
+        source = read_source([("the objective", function), *handed.code])
     return msgspec.structs.replace(header, handed=handed.digests, source=source)
 
 
@@ -93,7 +99,7 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
     """How the definitions differ, apart from plan and lookahead, in words."""
     found = space_difference(recorded.space, wanted.space)
     changed = _changed_objects(recorded, wanted)
-    for name in ("direction", "seed", "version", "sampler", "iteration"):
+    for name in ("direction", "score_from", "seed", "version", "sampler", "iteration"):
         old = getattr(recorded, name)
         new = getattr(wanted, name)
         owner = {"sampler": SAMPLER, "iteration": ITERATION}.get(name)

@@ -1,9 +1,11 @@
 """Reads a checkpoint. It changes nothing, imports no user code and runs none."""
 
+import contextlib
+import io
 import json
 import os
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
@@ -27,11 +29,22 @@ def load(path: str | os.PathLike[str]) -> Result:
     path = locate(path)
     past = read(path)
     if past is None:
-        raise CheckpointError(f"{path} {'holds no sweep yet' if path.exists() else 'does not exist'}")
+        raise _no_sweep(path)
     running = past.stop is None and is_locked(path)
     if past.stop is None and not running and path.stat().st_size != past.size:
         past = read(path) or past  # its writer finished while we read
     return past.to_result(running)
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as lines:
+        if (header := _header(path, _first_line(lines))) is None:
+            raise _no_sweep(path)
+        return header
+
+
+def _no_sweep(path: Path) -> CheckpointError:
+    return CheckpointError(f"{path} {'holds no sweep yet' if path.exists() else 'does not exist'}")
 
 
 def locate(path: str | os.PathLike[str]) -> Path:
@@ -50,11 +63,16 @@ def read(path: Path, live: Space | None = None) -> JournalState | None:
 
     The evaluations get the ``live`` space, with its objects. The caller checks that it is the same one.
     """
+    with _opened(path) as lines:
+        return _read(path, lines, live)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator["_Lines"]:
+    """A file that is missing has no lines."""
     try:
-        if not path.exists():
-            return None
-        with path.open("rb") as file:
-            return _read(path, _Lines(path, file), live)
+        with path.open("rb") if path.exists() else io.BytesIO() as file:
+            yield _Lines(path, file)
     except OSError as error:
         raise CheckpointError(f"can't read {path}: {error.strerror}") from error
 
@@ -85,7 +103,7 @@ class _Lines:
 
 def _read(path: Path, lines: _Lines, live: Space | None) -> JournalState | None:
     rest = iter(lines)
-    header = _header(path, next(filter(None, (line.removeprefix(BOM_UTF8).lstrip() for line in rest)), b""))
+    header = _header(path, _first_line(rest))
     if header is None:
         return None
     try:
@@ -108,6 +126,10 @@ def _read(path: Path, lines: _Lines, live: Space | None) -> JournalState | None:
         raise CheckpointError(f"{path}: line {lines.number} is damaged: {error}") from None
     past.size = lines.end
     return past
+
+
+def _first_line(lines: Iterable[bytes]) -> bytes:
+    return next(filter(None, (line.removeprefix(BOM_UTF8).lstrip() for line in lines)), b"")
 
 
 def _is_torn(line: bytes) -> bool:

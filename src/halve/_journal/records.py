@@ -49,6 +49,14 @@ class VoidLine(_Line, tag="void"):
     slots: list[Count]
 
 
+class StepLine(_Line, tag="step"):
+    """One of the next result's reports. They are written together."""
+
+    step: Count
+    score: float | None
+    metrics: dict[str, Any] | None = None
+
+
 class ResultLine(_Line, Generic[P], tag="result"):
     slot: Count
     trial: Count
@@ -69,6 +77,8 @@ class ResultLine(_Line, Generic[P], tag="result"):
     held: Money = 0
     reached: Positive | None = None
     provisional: bool = False
+    kept: Count = 0  # its reports begin with so many of the trial's in the round before
+    seeded: bool = False
 
 
 class CallLine(_Line, Generic[P], tag="call"):
@@ -94,14 +104,21 @@ class StopLine(_Line, tag="stop"):
     own_failures: bool = False  # they aborted it, so an edit of the objective is expected
 
 
-Line = StartLine | BracketLine | VoidLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
+Line = StartLine | BracketLine | VoidLine | StepLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
 
 
 def decoder(space: Space) -> "msgspec.json.Decoder[Line]":
     """A decoder that also checks each coordinate of a config against its parameter."""
     point: Any = tuple[tuple(map(_coordinate_type, space.nodes))]  # type: ignore[misc]
     return msgspec.json.Decoder(
-        StartLine | BracketLine | VoidLine | ResultLine[point] | CallLine[point] | SpendLine | StopLine
+        StartLine
+        | BracketLine
+        | VoidLine
+        | StepLine
+        | ResultLine[point]
+        | CallLine[point]
+        | SpendLine
+        | StopLine
     )
 
 

@@ -1,12 +1,13 @@
 """What a checkpoint says has happened, built up line by line. Damage is a ``ValueError``."""
 
+import math
 from array import array
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._model.course import Block, begun
-from .._model.evaluation import Evaluation, Outcome, SavedState
+from .._model.evaluation import Evaluation, Outcome, Report, SavedState
 from .._model.history import History
 from .._model.plan import Plan, starts_with, widens
 from .._model.result import Result, StopReason
@@ -22,6 +23,7 @@ from .records import (
     ResultLine,
     SpendLine,
     StartLine,
+    StepLine,
     StopLine,
     VoidLine,
     read_metrics,
@@ -43,6 +45,8 @@ class JournalState(History):
         self.size = self.length = 0  # bytes, with and without a torn last line
         self.schedule = Schedule([] if header.chooses else [Block(plan.brackets)])
         self._round = -1, -1, range(0), 0  # the latest result's bracket, round, slots and budget
+        self._reports: list[Report] = []  # of the next result
+        self._promoted: dict[tuple[int, int], Evaluation] = {}  # by trial and round
         self._slots = array("q")  # of each result line
         self._afters = array("q")
         self._failures: dict[int, int] = {}  # the number of each one's line, by slot
@@ -60,6 +64,9 @@ class JournalState(History):
         self.stop = None
         if isinstance(line, ResultLine):
             self._add_result(line)
+        elif isinstance(line, StepLine):
+            score = math.nan if line.score is None else line.score
+            self._reports.append(Report(line.step, score, read_metrics(line.metrics) or {}))
         elif isinstance(line, CallLine):
             self._add_call(line)
         elif isinstance(line, SpendLine):
@@ -113,6 +120,7 @@ class JournalState(History):
         return slot in slots and self._failures.get(slot, number) == number
 
     def _resume(self, line: StartLine) -> None:
+        self._reports.clear()  # a kill came before their result
         self._void(line.voided)
         if line.retry_examples:
             self._forget_failed_examples()
@@ -186,6 +194,7 @@ class JournalState(History):
             raise ValueError("a result has either a score or an error")
         if self._conditions:
             self._check_point(line.config)
+        previous = None if line.trial == slot else self._previous(line)
         evaluation = Evaluation(
             slot,
             slot if line.trial == slot else line.trial,  # one int object, not two
@@ -202,7 +211,13 @@ class JournalState(History):
             line.stderr,
             line.state and SavedState(*line.state),
             line.reached,
+            self._take_reports(line, previous) if self._reports or line.kept else (),
+            previous,
+            self.header.seed,
         )
+        if previous is not None:
+            self._promoted[line.trial, round_] = evaluation
+        self.is_seeded |= line.seeded
         self.n_results += 1
         self._slots.append(slot)
         self._afters.append(line.after)
@@ -221,6 +236,20 @@ class JournalState(History):
         elif line.after > self._witnessed and not line.cached:
             self._witnessed = line.after
 
+    def _previous(self, line: ResultLine[Any]) -> Evaluation | None:
+        first = self.evaluations.get(line.trial)
+        if first is not None and first.round == line.round - 1:
+            return first
+        return self._promoted.get((line.trial, line.round - 1))
+
+    def _take_reports(self, line: ResultLine[Any], previous: Evaluation | None) -> tuple[Report, ...]:
+        earlier = () if previous is None else previous.reports
+        if line.kept > len(earlier):
+            raise ValueError("steps that came before it are missing")
+        reports = (*earlier[: line.kept], *self._reports)
+        self._reports.clear()
+        return reports
+
     def _revise(self, evaluation: Evaluation, provisional: bool) -> None:
         """A second result for a slot is the verdict on its provisional failure, or a later error."""
         if evaluation.slot not in self.provisional:
@@ -236,6 +265,15 @@ class JournalState(History):
         for position, parent, option in self._conditions:
             if (point[position] is None) == (point[parent] == option):
                 raise ValueError("the config has a parameter that is not active, or lacks one that is")
+
+
+def log_path(state_dir: Path, sweep_id: str, trial_id: int) -> Path:
+    """Where a command's output is kept."""
+    return log_dir(state_dir) / f"{sweep_id}-{trial_id}.log"
+
+
+def log_dir(state_dir: Path) -> Path:
+    return state_dir.with_suffix(".logs")
 
 
 def state_dir(checkpoint: Path) -> Path:

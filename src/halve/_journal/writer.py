@@ -7,7 +7,7 @@ A thread syncs to the disk in groups and keeps the file whole, even while an obj
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
@@ -40,6 +40,17 @@ class Writer:
 
     def write(self, line: Line) -> None:
         self.write_bytes(self._encode(line) + b"\n")
+
+    def write_all(self, lines: Iterable[Line]) -> None:
+        """In as few writes as the limit on a line allows."""
+        data = bytearray()
+        for line in lines:
+            encoded = self._encode(line) + b"\n"
+            if len(data) + len(encoded) > MAX_LINE:
+                self.write_bytes(bytes(data))
+                data.clear()
+            data += encoded
+        self.write_bytes(bytes(data))
 
     def write_bytes(self, line: bytes) -> None:
         if len(line) > MAX_LINE:

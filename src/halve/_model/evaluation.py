@@ -1,6 +1,7 @@
 """A job, what the objective returned for it, and the record of the two."""
 
 import copy
+import hashlib
 import math
 import re
 from collections.abc import Mapping
@@ -94,6 +95,18 @@ def without_addresses(text: str) -> str:
     return _ADDRESS.sub("", text)
 
 
+class Report(NamedTuple):
+    """One step's result. A score that was not finite is NaN."""
+
+    step: int
+    score: float
+    metrics: dict[str, Any]
+
+
+def trial_seed(sweep_seed: int, trial_id: int) -> int:
+    return int.from_bytes(hashlib.shake_128(b"trial %d %d" % (sweep_seed, trial_id)).digest(4)) >> 1
+
+
 class SavedState(NamedTuple):
     """What an evaluation left in its ``save_dir``."""
 
@@ -141,7 +154,8 @@ class Evaluation(_Slot):
         error: the traceback or reason, if it failed.
         started, finished: Unix times.
         stderr: the standard error of a mean over examples.
-        reached: the budget at which a generator ended, if that is short of ``budget``.
+        reached: the budget at which a stepwise trial ended, if that is short of ``budget``.
+        reports: the ``step``, ``score`` and ``metrics`` of each step that the trial has reported or yielded.
     """
 
     score: float | None
@@ -152,6 +166,22 @@ class Evaluation(_Slot):
     stderr: float | None = None
     state: SavedState | None = field(default=None, eq=False)
     reached: int | None = None
+    reports: tuple[Report, ...] = field(default=(), eq=False)
+    previous: "Evaluation | None" = field(default=None, eq=False)  # in the round before
+    sweep_seed: int | None = field(default=None, eq=False)
+
+    @property
+    def curve(self) -> tuple[tuple[int, float], ...]:
+        """The trial's ``(step, score)`` pairs up to this budget. With no steps, one for each round."""
+        if self.reports:
+            return tuple((step, score) for step, score, _ in self.reports)
+        earlier = () if self.previous is None else self.previous.curve
+        return earlier if self.score is None else (*earlier, (self.budget, self.score))
+
+    @property
+    def seed(self) -> int | None:
+        """Its ``trial.seed``, with which to train it again. None for an imported result."""
+        return None if self.sweep_seed is None else trial_seed(self.sweep_seed, self.trial_id)
 
     @property
     def metrics(self) -> dict[str, Any]:

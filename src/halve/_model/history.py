@@ -37,6 +37,7 @@ class History:
         self.incremental = incremental
         self.state_dir = state_dir
         self.n_results = 0  # voided or not
+        self.is_seeded = False  # a call has asked `current_trial()` for its seed
         self.calls: dict[Point, dict[int, Outcome]] = {}  # by example
         self.spare: list[Evaluation] = []  # successes that were voided, in case their jobs come again
         self.provisional: set[int] = set()  # the slots of failures that are not confirmed

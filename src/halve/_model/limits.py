@@ -36,7 +36,8 @@ class Limits:
         max_cost: nothing starts that would take the checkpoint's total ``"cost"`` past this.
         target: nothing starts once a score at the top budget is this good.
         requests_per_minute: attempts are spaced evenly at this rate.
-        max_paused: the most generators kept between rounds; by default 32, or 6 per unit of concurrency.
+        max_paused: the most stepwise trials kept paused between rounds. By default 32, or 6 per unit of
+            concurrency; 12 or 3 if each is a process; and none with ``gpus``.
     """
 
     timeout: float | None = field(default=None, validator=validators.optional(_positive))

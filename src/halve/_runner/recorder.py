@@ -14,17 +14,27 @@ import anyio
 from attrs import evolve
 
 from .._journal.lock import Lock
-from .._journal.records import BracketLine, CallLine, ResultLine, SpendLine, StopLine, VoidLine, store_metrics
+from .._journal.records import (
+    BracketLine,
+    CallLine,
+    ResultLine,
+    SpendLine,
+    StepLine,
+    StopLine,
+    VoidLine,
+    store_metrics,
+)
 from .._journal.resume import Resumption
 from .._journal.writer import Writer
 from .._model.course import begun
-from .._model.evaluation import Evaluation, Job, Outcome, SavedState
+from .._model.evaluation import Evaluation, Job, Outcome, Report, SavedState
 from .._model.history import History
 from .._model.result import StopReason
 from .._scheduling.core import Core
 from .._scheduling.failures import FailurePolicy
 from .._util.threads import Thread, loop_clock
 from ..events import EvaluationFinished, EvaluationStarted, Event
+from .steps import StepFeed
 
 # Nothing else is recorded or started while one is called, so it must be quick.
 Listener: TypeAlias = Callable[[Event], None]
@@ -48,10 +58,12 @@ class Recorder:
         self.followers = list(listeners)
         self.provisional = history.provisional
         self.is_overturned = False  # a provisional failure has succeeded, so a `void` is due
+        self.steps: StepFeed | None = None  # set if anyone listens for them
         self._policy = policy
         self._journal: Writer | None = None
         self._n_blocks = len(core.definition.blocks)  # that the journal knows of
         self._listeners = listeners
+        self._seed = core.definition.seed
         self._clock = loop_clock()
         self._epoch = time.time() - self._clock()
         self._starts: dict[int, tuple[float, int]] = {}  # the time, and the number of results then
@@ -90,6 +102,8 @@ class Recorder:
         self._starts[job.slot] = self._epoch + self._clock(), self.history.n_results
         if self._listeners:
             self.emit(EvaluationStarted(job))
+        if self.steps is not None:
+            self.steps.begin(job)
 
     def record(
         self,
@@ -99,6 +113,7 @@ class Recorder:
         *,
         state: SavedState | None = None,
         reached: int | None = None,
+        reports: tuple[Report, ...] = (),
         stderr: float | None = None,
         cached: bool = False,
         provisional: bool = False,
@@ -119,16 +134,22 @@ class Recorder:
             line = ResultLine(*place, score, started, finished, after, stored, error, stderr, state, cached)
             line.reached = reached
             line.provisional = provisional
+            line.seeded = self.history.is_seeded
             if payment is not None:
                 line.paid = payment.paid or 0  # the encoder leaves out only the default object itself
                 line.held = payment.held or 0
-            self._journal.write(line)
+            if reports:
+                line.kept = _n_kept(job, reports)
+                self._journal.write_all([*map(_step_line, reports[line.kept :]), line])
+            else:
+                self._journal.write(line)
+        if self.steps is not None and not provisional:
+            self.steps.finish(job, reports)
         self.history.n_results += 1
         if payment is not None:
             self.history.pay(slot, *payment)
-        evaluation = Evaluation(
-            *place, job.space, score, metrics, error, started, finished, stderr, state, reached
-        )
+        details = job.space, score, metrics, error, started, finished, stderr, state, reached, reports
+        evaluation = Evaluation(*place + details, job.previous, self._seed)
         if slot in self.provisional:
             self._revise(evaluation, provisional)
             return evaluation
@@ -146,7 +167,15 @@ class Recorder:
         """Give a job the result of an equal one. One that was voided keeps its times."""
         outcome = Outcome(known.score, known.metrics or None, known.error)
         times = (known.started, known.finished) if self.core.result(known.slot) is not known else None
-        self.record(job, outcome, state=known.state, reached=known.reached, cached=True, times=times)
+        self.record(
+            job,
+            outcome,
+            state=known.state,
+            reached=known.reached,
+            reports=known.reports,
+            cached=True,
+            times=times,
+        )
 
     def fail_provisionally(self, job: Job, outcome: Outcome) -> None:
         known = self.core.result(job.slot) if job.slot in self.provisional else None
@@ -218,3 +247,14 @@ class Recorder:
         for event in events:
             for follower in self.followers:
                 follower(event)
+
+
+def _n_kept(job: Job, reports: tuple[Report, ...]) -> int:
+    earlier = () if job.previous is None else job.previous.reports
+    pairs = zip(earlier, reports, strict=False)
+    return next((n for n, (old, new) in enumerate(pairs) if old != new), min(len(earlier), len(reports)))
+
+
+def _step_line(report: Report) -> StepLine:
+    step, score, metrics = report
+    return StepLine(step, score if score == score else None, store_metrics(metrics or None))

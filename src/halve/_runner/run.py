@@ -35,6 +35,7 @@ from .objectives.function import FunctionObjective
 from .objectives.stepwise import StepwiseObjective
 from .rate_limit import Throttle
 from .recorder import Listener, Recorder
+from .steps import StepFeed
 from .stopping import Stop, stopping_on_signals
 from .trial_folders import TrialFolders
 from .workers import WorkerPool
@@ -52,6 +53,7 @@ class Setup:
     checkpoint: Path | None
     header: Header | None  # set if there is a checkpoint
     accept_changes: bool
+    by_best: bool  # whether a round's score is its best step's
 
     @property
     def concurrency(self) -> int:
@@ -171,7 +173,11 @@ class _Run:
             # Also for a finished sweep, whose last run may have been killed before it tidied up.
             if setup.objective.signature.wants("trial"):
                 self._folders = TrialFolders(
-                    recorder, self._policy, self._sweep_id, setup.checkpoint is not None
+                    recorder,
+                    self._policy,
+                    self._sweep_id,
+                    durable=setup.checkpoint is not None,
+                    has_output=setup.objective.command is not None,
                 )
             if recorder.core.finished:
                 self._judge("")
@@ -189,6 +195,9 @@ class _Run:
         setup = self._setup
         limits = setup.limits
         kind = setup.objective.kind
+        if is_watched and kind is not Kind.EXAMPLES:
+            self.recorder.steps = StepFeed(self.recorder.emit)
+            workers.on_report = self.recorder.steps.put
         objective = self._objective(workers)
         # Each of these needs the loop between one call and the next, or would run the user's code off it.
         needs_loop = (
@@ -198,7 +207,7 @@ class _Run:
             or limits.max_cost is not None
             or limits.target is not None
             or self._folders
-            or kind is Kind.GENERATOR
+            or setup.objective.is_stepwise
         )
         pool = WorkerPool(
             objective,
@@ -241,9 +250,10 @@ class _Run:
         setup = self._setup
         if setup.objective.dataset is not None:
             return ExamplesObjective(self.recorder, workers, setup.limits, setup.objective.dataset)
-        if setup.objective.kind is Kind.GENERATOR:
-            return StepwiseObjective(self.recorder, workers, setup.limits, self._folders, setup.concurrency)
-        return FunctionObjective(self.recorder, workers, setup.limits, self._folders)
+        parts = self.recorder, workers, setup.limits, self._folders, setup.by_best
+        if setup.objective.is_stepwise:
+            return StepwiseObjective(*parts, setup.objective)
+        return FunctionObjective(*parts)
 
     def _judge(self, advice: str) -> None:
         """Abort if the workers have stopped by themselves, with no winner to trust."""
@@ -265,6 +275,8 @@ class _Run:
         with suppress(CheckpointError):  # raised again when the journal is closed
             if recorder.is_overturned or (recorder.provisional and self._policy.has_faulty_suspect()):
                 recorder.void()  # an outage is never a result
+        if recorder.steps is not None:
+            recorder.steps.close()
         result = self._result(running=False)
         keep(result)
         with suppress(CheckpointError):

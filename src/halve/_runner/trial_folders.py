@@ -6,15 +6,15 @@ that a failed promotion began from is kept for a mended objective.
 """
 
 import contextlib
-import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._calls.objective import Trial
+from .._calls.trial import Folders
 from .._journal.disk import sync_path
+from .._journal.state import log_path
 from .._model.evaluation import Evaluation, Job, SavedState
 from .._model.result import Result
 from .._scheduling.failures import FailurePolicy
@@ -28,15 +28,18 @@ KEPT = 3  # the best trials that have finished their bracket
 class TrialFolders:
     """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left."""
 
-    def __init__(self, recorder: Recorder, policy: FailurePolicy, sweep_id: str, durable: bool) -> None:
+    def __init__(
+        self, recorder: Recorder, policy: FailurePolicy, sweep_id: str, durable: bool, has_output: bool
+    ) -> None:
         core = recorder.core
         assert recorder.history.state_dir is not None
         self._root = recorder.history.state_dir
         self._prefix = f"{sweep_id}-"
+        self._sweep_id = sweep_id
         self._durable = durable
+        self._has_logs = durable and has_output
         self._recorder = recorder
         self._policy = policy
-        self._definition = core.definition
         self._rank = core.definition.goal.rank
         self._thread = Thread("state")
         self._alive = {e.trial_id: e.state for e in core.contenders() if e.state}
@@ -48,8 +51,8 @@ class TrialFolders:
         self._last_deletion = self._thread.submit(self._delete_all_but, self._needed())
         recorder.followers.append(self._listen)
 
-    async def prepare(self, job: Job, previous: Evaluation | None) -> Trial:
-        """The trial as one attempt sees it, going on from ``previous``."""
+    async def prepare(self, job: Job, previous: Evaluation | None) -> Folders:
+        """Those of one attempt, going on from ``previous``."""
         reached = 0 if previous is None else previous.budget
         load_dir = None
         if previous is not None and previous.state is not None:
@@ -59,34 +62,34 @@ class TrialFolders:
                 load_dir = None
         elif not self._last_deletion.done:
             await self._thread.compute(int)  # free the disk before filling it
-        digest = hashlib.shake_128(b"trial %d %d" % (self._definition.seed, job.trial_id)).digest(4)
         save_dir = os.path.join(
             self._root, f"{self._prefix}{job.trial_id}-{job.budget}-{secrets.token_hex(4)}"
         )
         mode = 0o777 if self._durable else 0o700  # the temporary folder is shared with other users
-        return Trial(job.trial_id, int.from_bytes(digest) >> 1, reached, load_dir, save_dir, mode)
+        log = log_path(self._root, self._sweep_id, job.trial_id) if self._has_logs else None
+        return Folders(save_dir, mode, load_dir, reached, log=log)
 
-    async def collect(self, trial: Trial, keep: bool) -> SavedState | None:
+    async def collect(self, folders: Folders, keep: bool) -> SavedState | None:
         """Make what an attempt saved durable, or delete it."""
-        name = os.path.basename(trial.unmade_save_dir)
-        if not keep or not os.path.isdir(trial.unmade_save_dir):
-            self.discard(trial)
+        name = os.path.basename(folders.save_dir)
+        if not keep or not os.path.isdir(folders.save_dir):
+            self.discard(folders)
             # Having loaded state and saved none, it has nothing to go on from: that counts as lost state.
-            return SavedState(name, 0) if keep and trial.load_dir else None
+            return SavedState(name, 0) if keep and folders.load_dir else None
         with contextlib.closing(Thread("state sync")) as thread:  # so that a large state holds up no other
             size = await thread.compute(_size, self._root / name, self._durable)
         return SavedState(name, size or 0)
 
-    def discard(self, trial: Trial) -> None:
-        if os.path.isdir(trial.unmade_save_dir):
-            self._delete(os.path.basename(trial.unmade_save_dir))
+    def discard(self, folders: Folders) -> None:
+        if os.path.isdir(folders.save_dir):
+            self._delete(os.path.basename(folders.save_dir))
 
     def _listen(self, event: Event) -> None:
         if isinstance(event, EvaluationFinished):
             evaluation = event.evaluation
             self._last_succeeded = evaluation.score is not None
             before = self._alive.pop(evaluation.trial_id, None)
-            if self._last_succeeded or not self._durable:
+            if before != evaluation.state and (self._last_succeeded or not self._durable):
                 self._give_up(before)
             if self._is_final_success(evaluation):
                 self._best = sorted([*self._best, evaluation], key=self._rank)

@@ -223,6 +223,8 @@ class WorkerPool:
         call, ticket, held = worker.attempt
         worker.attempt = None
         spending = self._spending
+        if reply.progress is not None:
+            reply = self._objective.read(call, reply)
         self._throttle.land(ticket, reply.fault)
         payment = None if spending.cap is None and reply.paid is None else spending.settle(call, reply, held)
         outcome = reply.outcome

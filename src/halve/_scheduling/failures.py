@@ -28,14 +28,16 @@ from typing import NamedTuple
 from attrs import define
 
 from .._calls.faults import Fault, Remedy
-from .._calls.objective import Call, Trial
+from .._calls.objective import Call
 from .._calls.reply import Ending, Reply
-from .._model.evaluation import Evaluation, Job, SavedState
+from .._calls.trial import Folders
+from .._model.evaluation import Evaluation, Job, Report, SavedState
 from .._model.limits import Limits
 from .._space.space import Point
 from .._util.tracebacks import error_kind
 
 ATTEMPTS = 3
+_MOST_MISTAKES = 3  # trials that come to no score at all, before any has succeeded
 
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 30.0
@@ -58,6 +60,7 @@ class PendingCall:
     # Set by each attempt.
     state: SavedState | None = None
     reached: int | None = None
+    reports: tuple[Report, ...] = ()
     is_idle: bool = False  # none of the user's code ran, so it proves nothing
     # Set by the policy.
     number: int = 0  # of its latest attempt, among all of the run's
@@ -77,9 +80,12 @@ class PendingCall:
         job = Job(e.slot, e.trial_id, e.bracket, e.round, e.budget, e.point, e.space, None)
         return cls(job, None, size, example, is_control=True)
 
-    def request(self, trial: Trial | None = None) -> Call:
+    def request(self, folders: Folders | None = None) -> Call:
         is_decisive = self.is_witnessed and self.failures >= ATTEMPTS - 1 and self.declines < _MOST_DECLINES
-        return Call(self.job.point, self.job.budget if self.example < 0 else self.example, trial, is_decisive)
+        job = self.job
+        return Call(
+            job.point, job.budget if self.example < 0 else self.example, folders, is_decisive, job.trial_id
+        )
 
 
 class Verdict(enum.Enum):
@@ -111,6 +117,7 @@ class FailurePolicy:
         self._last_succeeded = True
         self._stuck_since: float | None = None  # the first fault since a call last got through
         self._in_a_row: set[int] = set()  # slots
+        self._mistakes = 0
         self._probes = 0  # since the last success
         self._carried: dict[Hashable, PendingCall] = {}  # suspects whose jobs were voided
         self._refused: set[Point] = set()  # a fault has outlasted `retry_for`, with no success since
@@ -135,6 +142,7 @@ class FailurePolicy:
             self._refused.discard(call.job.point)
         if self._in_a_row and not call.is_control:
             self._in_a_row.clear()
+            self._mistakes = 0
             self._check_limit()
 
     def failed(self, call: PendingCall, reply: Reply, now: float, lasted: float) -> Judgement:
@@ -228,6 +236,8 @@ class FailurePolicy:
             if fault.remedy is Remedy.RETRY:
                 return f"retries were used up (retry_for is {self._retry_for:g} s), and no call gets through"
             return "the service refused the last calls, and no other call gets through"
+        if self._mistakes >= _MOST_MISTAKES:
+            return f"{self._mistakes} trials came to no score, and none has succeeded"
         if len(self._in_a_row) >= self._limit:
             return f"{len(self._in_a_row)} evaluations in a row failed"
         if self.is_over_limit:
@@ -247,6 +257,7 @@ class FailurePolicy:
             call.is_witnessed = last_succeeded
         if not call.failures and call.job.slot not in self._failed_before:
             self._in_a_row.add(call.job.slot)
+            self._mistakes += reply.is_mistake and not self.unproven.highest
             self._check_limit()
         call.failures += counts
         if reply.ending is not Ending.FAILED:
@@ -301,6 +312,7 @@ class FailurePolicy:
     def _check_limit(self) -> None:
         unproven = self.unproven.count(self._failed_before)
         self.is_over_limit = max(len(self._in_a_row), unproven) >= self._limit
+        self.is_over_limit |= self._mistakes >= _MOST_MISTAKES
 
 
 class Unproven:

@@ -83,5 +83,12 @@ def positive_number(name: str, value: object) -> float:
     return number
 
 
+class Eliminated(BaseException):
+    """Raised by ``trial.report`` to stop a trial at the end of its round.
+
+    It is no ``Exception``, so that it passes ``except Exception``. Save or clean up in a ``finally``.
+    """
+
+
 class Unblock(BaseException):
     """Raised in a coroutine objective that holds the event loop, so that it can't hear a cancellation."""

@@ -6,6 +6,7 @@ No control character reaches a terminal or a page.
 import json
 import math
 import re
+import signal
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -101,6 +102,14 @@ def span(seconds: float) -> str:
     if hours:
         return f"{hours}h {minutes % 60:02}m"
     return f"{minutes}m {rest:02}s" if minutes else f"{rest}s"
+
+
+def exit_text(status: int) -> str:
+    """How a process ended, from its return code."""
+    if status >= 0:
+        return f"exited with status {status}"
+    name = next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
+    return f"was killed by {name}" + ", as happens when memory runs out" * (name == "SIGKILL")
 
 
 def wrap(text: str, width: int, most: int) -> list[str]:

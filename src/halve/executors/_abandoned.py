@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import anyio
 
 from .._calls.objective import Call
+from .._calls.running import RunningCall
 from .._util.threads import BRIEF, Thread, ThreadCall
 
 T = TypeVar("T")
@@ -20,15 +21,16 @@ def grace_after(timeout: float) -> float:
     return max(timeout, _LEAST_GRACE)
 
 
-def tidy_after(thread: Thread, call: Call) -> None:
-    """Have an abandoned thread delete what it saves, which may be long after the run has ended."""
-    if call.trial is not None:
-        thread.submit(discard_saved, call)
+def abandon(running: RunningCall, thread: Thread) -> None:
+    """The thread deletes what it saves, which may be long after the run has ended."""
+    running.abandon()
+    if running.call.folders is not None:
+        thread.submit(discard_saved, running.call)
 
 
 def discard_saved(call: Call) -> None:
-    if call.trial is not None:
-        shutil.rmtree(call.trial.unmade_save_dir, ignore_errors=True)
+    if call.folders is not None:
+        shutil.rmtree(call.folders.save_dir, ignore_errors=True)
 
 
 def warn_of_abandoned_thread() -> None:

@@ -20,10 +20,14 @@ _INDEPENDENT = (
 )
 
 
-def environments(workers: int, gpus: Sequence[int | str] | None) -> list[dict[str, str]]:
+def thread_shares(workers: int) -> dict[str, str]:
     # Setting a library's own variable would override the OMP_NUM_THREADS that the user chose.
     names = _INDEPENDENT if "OMP_NUM_THREADS" in os.environ else _INDEPENDENT + _FOLLOW_OPENMP
-    shared = dict.fromkeys(names, str(max(1, usable_cores() // workers))) | dict(os.environ)
+    return dict.fromkeys(names, str(max(1, usable_cores() // workers)))
+
+
+def environments(workers: int, gpus: Sequence[int | str] | None) -> list[dict[str, str]]:
+    shared = thread_shares(workers) | dict(os.environ)
     if gpus is None:
         return [shared] * workers
     return [shared | {"CUDA_VISIBLE_DEVICES": device} for device in devices(gpus)[:workers]]

@@ -19,14 +19,15 @@ import anyio.lowlevel
 import anyio.to_thread
 from attrs import frozen
 
+from .._calls.command import log
 from .._calls.objective import BoundObjective, Call
-from .._calls.reply import Ending, Reply, failed, raised
+from .._calls.reply import Ending, Reply, failed, raised, unworkable
 from .._util.errors import DefinitionError
 from ._abandoned import warn_of_abandoned_thread
 from ._external_worker import WorkRequest, WorkResponse, own_objectives, serve
 from ._health import HealthRecords
 from ._payload import check_packable, pack, unzip, zipped
-from ._protocol import Executor, Workers, unworkable
+from ._protocol import Executor, Workers
 from ._steps import current_backend
 
 T = TypeVar("T")
@@ -69,14 +70,17 @@ class ExternalWorkers(Workers):
         return f"the executor failed: {type(error).__name__}: {error}"
 
     async def run(self, call: Call, timeout: float | None) -> Reply:
-        trial = call.trial
+        folders = call.folders
         state = None
         try:
-            if trial is not None and trial.load_dir is not None and not self._shares_disk:
-                state = await anyio.to_thread.run_sync(zipped, trial.load_dir, abandon_on_cancel=True)
+            if folders is not None and folders.load_dir is not None and not self._shares_disk:
+                state = await anyio.to_thread.run_sync(zipped, folders.load_dir, abandon_on_cancel=True)
             response = await self._place(call, timeout, state)
-            if trial is not None and response.saved is not None:
-                await anyio.to_thread.run_sync(unzip, response.saved, trial.save_dir, abandon_on_cancel=True)
+            if folders is not None:
+                log.append(folders.log, response.output)
+            if folders is not None and response.saved is not None:
+                save_dir = folders.made_save_dir()
+                await anyio.to_thread.run_sync(unzip, response.saved, save_dir, abandon_on_cancel=True)
         except DefinitionError:
             raise
         except Exception as error:

@@ -8,22 +8,20 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attrs import evolve
-
 from .._calls.objective import BoundObjective, Call
-from .._calls.reply import Ending, Reply, failed, raised, timed_out
+from .._calls.reply import Ending, Reply, failed, raised, timed_out, unworkable
+from .._calls.running import RunningCall
 from .._util.threads import Thread, ThreadCall, context_without_loop
-from ._abandoned import grace_after, tidy_after
+from ._abandoned import abandon, grace_after
 from ._daemonic import children_allowed
 from ._health import OwnHealth
 from ._payload import unpack, unzip, zipped
 from ._perform import finish_in_worker, perform, shared_loop
-from ._protocol import unworkable
 from ._stopwatch import Stopwatch
 
 _REMEMBERED = 4  # objectives in each worker; a run that was killed can't ask for its own to be forgotten
@@ -54,6 +52,7 @@ class WorkResponse(NamedTuple):
     saved: bytes | None = None
     is_still_running: bool = False
     opened_payload: bool = False
+    output: bytes = b""  # a command's
     worker: str | None = (
         None  # its name, or Dask's address for it; None for a thread of the run's own process
     )
@@ -97,7 +96,7 @@ def _serve_elsewhere(request: WorkRequest, payload: bytes | None, state: bytes |
 
 def _make_call(objective: BoundObjective, request: WorkRequest, state: bytes | None) -> WorkResponse:
     with closing(Thread("objective")) as thread:
-        if request.shares_disk or request.call.trial is None:
+        if request.shares_disk or request.call.folders is None:
             return _timed(objective, request, thread)
         return _in_scratch_folder(objective, request, state, thread)
 
@@ -124,13 +123,18 @@ def _in_scratch_folder(
     scratch = Path(tempfile.mkdtemp(prefix="halve-", dir=getattr(_dask_worker(), "local_directory", None)))
     load_dir = scratch / "load"
     save_dir = scratch / "save"
+    output = scratch / "log"
     response = WorkResponse(None)
     try:
         if state is not None:
             unzip(state, load_dir)
-        trial: Any = request.call.trial
-        trial = evolve(trial, load_dir=None if state is None else load_dir, unmade_save_dir=str(save_dir))
-        response = _timed(objective, request._replace(call=request.call._replace(trial=trial)), thread)
+        given: Any = request.call.folders
+        folders = given._replace(
+            load_dir=None if state is None else load_dir, save_dir=str(save_dir), log=given.log and output
+        )
+        response = _timed(objective, request._replace(call=request.call._replace(folders=folders)), thread)
+        if output.exists():
+            response = response._replace(output=output.read_bytes())
         if response.reply is not None and response.reply.outcome.score is not None and save_dir.is_dir():
             return response._replace(saved=zipped(save_dir))
         return response
@@ -145,29 +149,32 @@ def _timed(objective: BoundObjective, request: WorkRequest, thread: Thread) -> W
 
     The objective then runs in a daemon thread, since a pool's own thread would hold up exit if it hung.
     """
+    running = RunningCall(objective, request.call)
+    if objective.command is not None:
+        running.is_unwanted = _watch_for_cancellation(request.token)
     if (timeout := request.timeout) is None:  # a forked worker has inherited the context of the run's loop
-        return WorkResponse(context_without_loop().run(perform, objective, request.call, request.backend))
+        return WorkResponse(context_without_loop().run(perform, running, request.backend))
     if (dask_state := _dask_thread_state()) is not None:  # so that `get_worker` and `get_client` work
         thread.submit(lambda state: vars(dask_state).update(state), vars(dask_state).copy())
     deadline = time.monotonic() + timeout
-    thread_call = thread.submit(objective.start, request.call)
+    thread_call = thread.submit(running.start)
     thread_call.join(timeout)
     if not thread_call.ended_by(deadline):
-        return _left_running(thread_call, request.call, timeout, thread)
+        return _left_running(thread_call, running, timeout, thread)
     started = thread_call.value()
     return (
         WorkResponse(started)
         if isinstance(started, Reply)
-        else _timed_on_loop(started, request, timeout, thread)
+        else _timed_on_loop(started, running, request.backend, timeout, thread)
     )
 
 
 def _timed_on_loop(
-    awaitable: Awaitable[Any], request: WorkRequest, timeout: float, thread: Thread
+    awaitable: Awaitable[Any], running: RunningCall, backend: str, timeout: float, thread: Thread
 ) -> WorkResponse:
     """The loop cancels a coroutine that is late. This thread looks out for those that the loop can't."""
     longest_step = grace_after(timeout)
-    loop = shared_loop(request.backend, longest_step)
+    loop = shared_loop(backend, longest_step)
     stopwatch = Stopwatch(loop.usage)
     due = stopwatch.now() + timeout
     thread_call: ThreadCall[Reply] = thread.submit(
@@ -175,18 +182,31 @@ def _timed_on_loop(
     )
     while not thread_call.join(max(due - stopwatch.now(), _SHORTEST_WAIT)):
         if stopwatch.now() > due:
-            return _left_running(thread_call, request.call, timeout, thread)
+            return _left_running(thread_call, running, timeout, thread)
         if loop.usage.blocked_for() > longest_step:
-            tidy_after(thread, request.call)
+            abandon(running, thread)
             return WorkResponse(
                 failed("another call kept the worker's event loop blocked"), is_still_running=True
             )
     return WorkResponse(thread_call.value())
 
 
-def _left_running(thread_call: ThreadCall[Any], call: Call, timeout: float, thread: Thread) -> WorkResponse:
-    tidy_after(thread, call)
+def _left_running(
+    thread_call: ThreadCall[Any], running: RunningCall, timeout: float, thread: Thread
+) -> WorkResponse:
+    abandon(running, thread)
     return WorkResponse(timed_out(timeout), is_still_running=not thread_call.join(grace_after(timeout)))
+
+
+def _watch_for_cancellation(token: str) -> Callable[[], bool]:
+    """Neither a pool nor Dask stops a task that has begun, so a command looks out for the end of its run."""
+    if (own := (os.getpid(), token)) in own_objectives:
+        return lambda: own not in own_objectives
+    if (worker := _dask_worker()) is not None:
+        key = worker.get_current_task()
+        return lambda: getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled"
+    parent = os.getppid()
+    return lambda: os.getppid() != parent
 
 
 def _dask_thread_state() -> Any:

@@ -7,13 +7,16 @@ from typing import Any
 
 import anyio
 import anyio.abc
+from attrs import evolve
 
 from .._calls.objective import BoundObjective, Call, finish
 from .._calls.reply import Reply, timed_out
+from .._calls.running import RunningCall
 from .._util.threads import Thread, asyncio_loop
-from ._abandoned import AbandonedThreads, tidy_after
+from ._abandoned import AbandonedThreads, abandon
+from ._environment import thread_shares
 from ._perform import finish_within
-from ._protocol import Executor, Stepper, Then, Workers
+from ._protocol import Executor, Stepper, Then, Workers, most_paused
 
 
 class Local(Executor):
@@ -21,33 +24,49 @@ class Local(Executor):
     async def open(self, objective: BoundObjective, concurrency: int) -> AsyncIterator[Workers]:
         if objective.signature.is_async:
             async with anyio.create_task_group() as steppers:
-                yield _OnLoop(objective, steppers)
+                yield _OnLoop(objective, concurrency, steppers)
         else:
+            if objective.command is not None and concurrency > 1:
+                objective = evolve(objective, environment=thread_shares(concurrency))
             with closing(InThreads(objective, concurrency)) as threads:
                 yield threads
 
 
-class _OnLoop(Workers):
-    def __init__(self, objective: BoundObjective, steppers: anyio.abc.TaskGroup) -> None:
+class _InThisProcess(Workers):
+    def __init__(self, objective: BoundObjective, concurrency: int) -> None:
         self._objective = objective
+        self.max_paused = most_paused(concurrency, are_processes=objective.command is not None)
+
+    def _running(self, call: Call) -> RunningCall:
+        running = RunningCall(self._objective, call)
+        if self.on_report is not None:
+            running.on_report = self.on_report
+        return running
+
+
+class _OnLoop(_InThisProcess):
+    def __init__(self, objective: BoundObjective, concurrency: int, steppers: anyio.abc.TaskGroup) -> None:
+        super().__init__(objective, concurrency)
         self._steppers = steppers
         self._loop = asyncio_loop()
 
     async def run(self, call: Call, timeout: float | None) -> Reply:
-        started = self._objective.start(call)
+        started = self._running(call).start()
         if isinstance(started, Reply):
             return started
         return await (finish(started, self._loop) if timeout is None else finish_within(started, timeout))
 
-    def open_stepper(self, call: Call) -> Stepper:
+    def open_stepper(self, call: Call, may_pause: bool) -> Stepper:
         from ._steppers import TaskStepper
 
-        return TaskStepper(self._objective, call, self._steppers)
+        if not self._objective.can_pause:
+            return super().open_stepper(call, may_pause)
+        return TaskStepper(self._running(call), self._steppers)
 
 
-class InThreads(Workers):
+class InThreads(_InThisProcess):
     def __init__(self, objective: BoundObjective, concurrency: int) -> None:
-        self._objective = objective
+        super().__init__(objective, concurrency)
         self._abandoned = AbandonedThreads(concurrency)
         self._idle: list[Thread] = []
 
@@ -55,12 +74,13 @@ class InThreads(Workers):
         """``then`` is called in the thread, which so goes from call to call without waking the loop."""
         await self._abandoned.make_room()
         thread = self._idle.pop() if self._idle else Thread("objective")
+        running = self._running(call)
         started: Any = None
         try:
-            started = await self._abandoned.wait(thread.submit(self._start_each, call, then), timeout)
+            started = await self._abandoned.wait(thread.submit(self._start_each, running, then), timeout)
         finally:
             if started is None:
-                tidy_after(thread, call)
+                abandon(running, thread)
                 thread.close()
             else:
                 self._idle.append(thread)
@@ -69,18 +89,18 @@ class InThreads(Workers):
         # A lambda around a coroutine function looks like a plain function until it is called.
         return started if isinstance(started, Reply) else await finish_within(started, timeout)
 
-    def open_stepper(self, call: Call) -> Stepper:
+    def open_stepper(self, call: Call, may_pause: bool) -> Stepper:
         from ._steppers import ThreadStepper
 
-        return ThreadStepper(self._objective, call, self._abandoned)
+        return ThreadStepper(self._running(call), self._abandoned)
 
     def close(self) -> None:
         for thread in self._idle:
             thread.close()
 
-    def _start_each(self, call: Call, then: Then | None) -> Any:
+    def _start_each(self, running: RunningCall, then: Then | None) -> Any:
         while True:
-            started = copy_context().run(self._objective.start, call)
+            started = copy_context().run(running.start)
             if then is None or not isinstance(started, Reply) or (following := then(started)) is None:
                 return started
-            call = following
+            running = self._running(following)

@@ -9,8 +9,9 @@ import threading
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .._calls.objective import BoundObjective, Call, finish
+from .._calls.objective import finish
 from .._calls.reply import Reply, raised, timed_out
+from .._calls.running import RunningCall
 
 if TYPE_CHECKING:
     from anyio.from_thread import BlockingPortal
@@ -27,8 +28,8 @@ _loops: dict[tuple[int, str], SharedLoop] = {}  # by process too: a fork inherit
 _opening = threading.Lock()
 
 
-def perform(objective: BoundObjective, call: Call, backend: str) -> Reply:
-    started = objective.start(call)
+def perform(running: RunningCall, backend: str) -> Reply:
+    started = running.start()
     if isinstance(started, Reply):
         return started
     reply: Reply = shared_loop(backend).portal.call(finish_in_worker, started)

@@ -40,7 +40,8 @@ class Processes(Executor):
 
     Args:
         gpus: one for each worker, which sees only that one. Numbers count among the GPUs that this process
-            sees; UUIDs are taken as they are. List a GPU twice to put two workers on it.
+            sees; UUIDs are taken as they are. List a GPU twice to put two workers on it. A stepwise trial
+            is then stopped between rounds, so that nothing paused holds a GPU.
     """
 
     gpus: tuple[int | str, ...] | None = field(default=None, converter=_gpus)
@@ -58,7 +59,6 @@ class Processes(Executor):
         check_packable(objective)
 
     def open(self, objective: BoundObjective, concurrency: int) -> AbstractAsyncContextManager[Workers]:
-        from ._payload import pack
         from ._process_pool import process_pool
 
-        return process_pool(pack(objective), environments(concurrency, self.gpus))
+        return process_pool(objective, environments(concurrency, self.gpus), has_gpus=self.gpus is not None)

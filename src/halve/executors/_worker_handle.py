@@ -9,13 +9,15 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TextIO
 
 import anyio
 
 from .._calls.objective import Call
 from .._calls.reply import Reply
+from .._model.evaluation import Report
+from .._util.text import exit_text
 from .._util.threads import Thread
 from . import _wire
 from ._steps import current_backend
@@ -41,7 +43,12 @@ class Gone(Exception):
 
 
 class Process:
-    def __init__(self, environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, environment: Mapping[str, str], on_report: Callable[[int, Report], None] | None
+    ) -> None:
+        self.environment = environment
+        self.is_paused = False
+        self._on_report = on_report
         with contextlib.ExitStack() as ours, contextlib.ExitStack() as theirs:
             self._socket, connection = socket.socketpair()
             ours.enter_context(self._socket).setblocking(False)
@@ -67,11 +74,17 @@ class Process:
         self._decoders = {_wire.STDOUT: decoder("replace"), _wire.STDERR: decoder("replace")}
 
     @property
+    def pid(self) -> int:
+        return self._popen.pid
+
+    @property
     def is_alive(self) -> bool:
         return self._popen.poll() is None
 
     async def load(self, payload: bytes) -> None:
-        setup = _wire.framed(_wire.SETUP, pickle.dumps((sys.argv, current_backend())))
+        setup = _wire.framed(
+            _wire.SETUP, pickle.dumps((sys.argv, current_backend(), self._on_report is not None))
+        )
         try:
             await self._send(setup + _wire.HEADER.pack(_wire.PAYLOAD, len(payload)))
             await self._send(payload)
@@ -82,9 +95,18 @@ class Process:
         if kind == _wire.BROKEN:
             raise CannotStart(f"it could not load the objective:\n\n{body.decode()}")
 
-    async def call(self, call: Call, timeout: float | None) -> Reply | None:
-        """None if it timed out."""
-        await self._send(_wire.framed(_wire.CALL, pickle.dumps(call)))
+    async def ask(self, kind: int, request: Call | float, timeout: float | None) -> Reply | None:
+        """Send a call, or a paused one's next target. None if it timed out."""
+        await self._send(_wire.framed(kind, pickle.dumps(request)))
+        return await self.reply(timeout)
+
+    def stop_call(self) -> None:
+        """Have a paused call unwind, and reply."""
+        with contextlib.suppress(OSError):
+            self._socket.send(_wire.framed(_wire.TARGET, pickle.dumps(None)))
+
+    async def reply(self, timeout: float | None) -> Reply | None:
+        self.is_paused = False
         if timeout is None:
             answer = await self._answer()
         else:
@@ -94,6 +116,7 @@ class Process:
                 if (waiting := self._read()) is None:  # a busy loop may have overlooked a timely reply
                     return None
                 answer = waiting
+        self.is_paused = answer[0] == _wire.PAUSED
         reply: Reply = pickle.loads(answer[1])
         return reply
 
@@ -102,15 +125,13 @@ class Process:
         await self.ended(grace=1.0)
         code = self._popen.returncode
         if code >= 0:
-            return f"exited with status {code}", ""
+            return exit_text(code), ""
         if -code in (signal.SIGTERM, signal.SIGINT):
             await anyio.sleep(0.2)  # a job manager signals every process, and ours is about to cancel this
-        name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-        hint = ", as happens when memory runs out" if -code == signal.SIGKILL else ""
         self._crash_log.seek(0)
         stack = self._crash_log.read(8000).decode(errors="replace").partition("\nExtension modules")[0]
         own = [line for line in stack.splitlines()[2:] if not any(ours in line for ours in _OUR_FRAMES)]
-        return f"was killed by {name}{hint}", "\n".join(own).strip()
+        return exit_text(code), "\n".join(own).strip()
 
     def dismiss(self) -> None:
         """An idle worker then exits by itself, flushing its files."""
@@ -173,7 +194,7 @@ class Process:
         return self._take()
 
     def _take(self) -> tuple[int, bytes] | None:
-        """The next whole message that is not output."""
+        """The next whole message that is neither output nor a report."""
         inbox = self._inbox
         start = _wire.HEADER.size
         while len(inbox) >= start:
@@ -182,6 +203,10 @@ class Process:
                 break
             body = bytes(inbox[start : start + size])
             del inbox[: start + size]
+            if kind == _wire.REPORT and self._on_report is not None:
+                trial_id, *report = pickle.loads(body)
+                self._on_report(trial_id, Report(*report))
+                continue
             if kind not in self._decoders:
                 return kind, body
             _show(sys.stdout if kind == _wire.STDOUT else sys.stderr, self._decoders[kind].decode(body))

@@ -2,7 +2,6 @@
 
 import contextlib
 import faulthandler
-import fcntl
 import io
 import os
 import pickle
@@ -14,6 +13,9 @@ from typing import Any
 
 from .._calls.objective import BoundObjective
 from .._calls.reply import Reply, raised
+from .._calls.running import RunningCall
+from .._model.evaluation import Report
+from .._util.processes import kill_on_close
 from . import _wire
 from ._daemonic import when_orphaned
 from ._payload import unpack
@@ -33,9 +35,9 @@ def main(parent: int, connection: int, lifeline: int, crash_log: int) -> None:
 
 
 def _serve(channel: "_Channel") -> None:
-    sys.argv, backend = pickle.loads(channel.receive())
+    sys.argv, backend, channel.sends_reports = pickle.loads(channel.receive()[1])
     try:
-        objective = unpack(channel.receive())
+        objective = unpack(channel.receive()[1])
     except BaseException as error:
         channel.send(_wire.BROKEN, str(raised(error).outcome.error).encode())
         return
@@ -45,12 +47,12 @@ def _serve(channel: "_Channel") -> None:
         anyio.run(_serve_on_loop, channel, objective, backend=backend)
     channel.send(_wire.READY)
     while True:
-        call = pickle.loads(channel.receive())
+        running = channel.next_call(objective)
         try:
-            reply = perform(objective, call, backend)
+            reply = perform(running, backend)
         except KeyboardInterrupt as error:
             reply = raised(error)
-        _answer(channel, reply)
+        channel.answer(_wire.REPLY, reply)
 
 
 async def _serve_on_loop(channel: "_Channel", objective: BoundObjective) -> None:
@@ -59,24 +61,16 @@ async def _serve_on_loop(channel: "_Channel", objective: BoundObjective) -> None
     channel.send(_wire.READY)
     while True:
         await anyio.wait_readable(channel.socket)
-        started = objective.start(pickle.loads(channel.receive()))
-        _answer(channel, started if isinstance(started, Reply) else await finish_in_worker(started))
-
-
-def _answer(channel: "_Channel", reply: Reply) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):  # the objective may have closed or replaced it
-            stream.flush()
-    channel.send(_wire.REPLY, pickle.dumps(reply))
+        started = channel.next_call(objective).start()
+        channel.answer(
+            _wire.REPLY, started if isinstance(started, Reply) else await finish_in_worker(started)
+        )
 
 
 def _die_with(parent: int, lifeline: int) -> None:
     """Have the whole process group killed when the parent goes."""
     if sys.platform == "linux":
-        # The kernel does it when the pipe closes, even while native code holds the GIL.
-        fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        kill_on_close(lifeline, os.getpid())
     # For other systems, and for a parent whose forks keep the pipe open.
     when_orphaned(parent, lambda: os.killpg(0, signal.SIGKILL))
 
@@ -86,14 +80,30 @@ class _Channel:
         self.socket = socket.socket(fileno=descriptor)
         self._reader = self.socket.makefile("rb")
         self._sending = threading.RLock()
-        self.is_forked = False
+        self.is_forked = self.sends_reports = False
         os.register_at_fork(after_in_child=self._let_go)
 
-    def receive(self) -> bytes:
+    def receive(self) -> tuple[int, bytes]:
         header = self._reader.read(_wire.HEADER.size)
         if len(header) < _wire.HEADER.size:
             raise EOFError
-        return self._reader.read(_wire.HEADER.unpack(header)[1])
+        kind, size = _wire.HEADER.unpack(header)
+        return kind, self._reader.read(size)
+
+    def next_call(self, objective: BoundObjective) -> RunningCall:
+        kind, body = self.receive()
+        running = RunningCall(objective, pickle.loads(body))
+        if kind == _wire.STEPPED:
+            running.pause = self._pause
+        if self.sends_reports:
+            running.on_report = self._report
+        return running
+
+    def answer(self, kind: int, reply: Reply) -> None:
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(Exception):  # the objective may have closed or replaced it
+                stream.flush()
+        self.send(kind, pickle.dumps(reply))
 
     def send(self, kind: int, body: bytes = b"") -> None:
         with self._sending:
@@ -102,6 +112,17 @@ class _Channel:
     def stream(self, kind: int, descriptor: int) -> io.TextIOWrapper:
         raw: Any = _Output(self, kind, descriptor)
         return io.TextIOWrapper(raw, encoding="utf-8", errors="backslashreplace", line_buffering=True)
+
+    def _pause(self, reply: Reply) -> float | None:
+        self.answer(_wire.PAUSED, reply)
+        try:
+            target: float | None = pickle.loads(self.receive()[1])
+        except (EOFError, ConnectionError):
+            return None
+        return target
+
+    def _report(self, trial_id: int, report: Report) -> None:
+        self.send(_wire.REPORT, pickle.dumps((trial_id, *report)))
 
     def _let_go(self) -> None:
         """A fork that kept the socket open would hide the worker's crash."""

@@ -34,6 +34,10 @@ class Objective(abc.ABC):
         """Make the call once."""
         return self._workers.run(call.request(), self._timeout)
 
+    def read(self, call: PendingCall, reply: Reply) -> Reply:
+        """Take the ``progress`` out of a reply."""
+        return reply
+
     def explain(self, call: PendingCall, error: str) -> str:
         return error
 
