@@ -118,3 +118,18 @@ def test_bad_arguments_are_refused_before_any_fit(fits, space, options, message)
     with pytest.raises(halve.DefinitionError, match=message):
         HyperbandSearchCV(Spy(), space, **options).fit(*numbered(100))
     assert not fits
+
+
+def test_a_group_gives_a_dict_and_may_hold_a_distribution():
+    group = {"a": stats.poisson(3), "b": halve.Float(0, 0.3, step=0.1), "c": {"d": (1, 2, "int")}}
+    for params in tried({"other": group}):
+        assert list(params["other"]) == ["a", "b", "c"]
+        assert type(params["other"]["a"]) is int
+        assert params["other"]["b"] in (0, 0.1, 0.2, 0.3)
+        assert params["other"]["c"] in ({"d": 1}, {"d": 2})
+
+
+def test_options_that_are_groups_keep_their_objects():
+    options = [{"scale": lambda x, k=k: k * x, "n": halve.Int(1, 2)} for k in (2, 3)]
+    found = {(params["other"]["scale"](1), params["other"]["n"]) for params in tried({"other": options})}
+    assert found == {(2, 1), (2, 2), (3, 1), (3, 2)}

@@ -5,7 +5,7 @@ import ConfigSpace as CS
 import pytest
 from support.ask_tell import configs, constant, run
 
-from halve import Branch, Choice, Float, Int, SpaceError
+from halve import Branch, Choice, Float, Int, Plan, SpaceError
 from halve.interop import UnsupportedSpace, from_configspace, to_configspace
 from halve.samplers import Random, Tree
 
@@ -71,6 +71,10 @@ def test_it_is_a_space_as_it_stands_and_configs_are_complete():
         lambda cs: CS.GreaterThanCondition(cs["child"], cs["size"], "s"),
         lambda cs: CS.OrConjunction(equals(cs, "a", "x"), equals(cs, "a", "z")),
         lambda cs: CS.AndConjunction(equals(cs, "a", "y"), equals(cs, "b", False)),
+        lambda cs: CS.AndConjunction(equals(cs, "a", "x"), equals(cs, "free", 1)),
+        lambda cs: CS.OrConjunction(equals(cs, "a", "z"), equals(cs, "b", True)),
+        lambda cs: CS.GreaterThanCondition(cs["child"], cs["n"], 1),
+        lambda cs: CS.NotEqualsCondition(cs["child"], cs["b"], True),
     ],
 )
 def test_a_converted_space_has_exactly_the_same_configs(condition):
@@ -81,35 +85,19 @@ def test_a_converted_space_has_exactly_the_same_configs(condition):
     assert {frozenset(config.items()) for config in configs(result)} == theirs
 
 
-@pytest.mark.parametrize(
-    "condition, cause",
-    [
-        (lambda cs: CS.AndConjunction(equals(cs, "a", "x"), equals(cs, "free", 1)), "a and free"),
-        (lambda cs: CS.OrConjunction(equals(cs, "a", "z"), equals(cs, "b", True)), "several parents"),
-        (lambda cs: CS.GreaterThanCondition(cs["child"], cs["n"], 1), "the range n"),
-        (lambda cs: CS.NotEqualsCondition(cs["child"], cs["b"], True), "ambiguous"),
-    ],
-)
-def test_other_conditions_are_refused_by_name_unless_dropped(condition, cause):
-    with pytest.raises(UnsupportedSpace, match=f"^child: .*{cause}"):
-        run(conditioned(condition), constant, 1, Random())
-    assert "child" not in repr(from_configspace(conditioned(condition), drop=["child"]))
-
-
-def test_a_forbidden_clause_is_refused_by_name_unless_dropped():
+def test_a_forbidden_clause_goes_with_a_parameter_that_is_dropped():
     cs = CS.ConfigurationSpace({"a": [1, 2], "b": [1, 2]})
     cs.add(
         CS.ForbiddenAndConjunction(CS.ForbiddenEqualsClause(cs["a"], 2), CS.ForbiddenEqualsClause(cs["b"], 2))
     )
-    with pytest.raises(UnsupportedSpace, match=r"^a, b: "):
-        from_configspace(cs)
+    assert run(from_configspace(cs), constant, Plan.flat(), Random()).space.size == 3
     assert from_configspace(cs, drop=["b"]) == {"a": Choice([1, 2])}
-
-
-def test_a_normal_parameter_is_refused_by_name():
-    cs = CS.ConfigurationSpace({"bell": CS.Float("bell", (0, 1), distribution=CS.Normal(0.5, 0.1))})
-    with pytest.raises(UnsupportedSpace, match=r"^bell: "):
-        from_configspace(cs)
+    with pytest.raises(SpaceError, match=r"^b: a clause names 'a'"):
+        run({"b": from_configspace(cs)["b"]}, constant, 1, Random())
+    with pytest.raises(SpaceError, match=r"initial_configs\[0\]: a forbidden clause"):
+        run(cs, constant, 1, Random(), initial_configs=[{"a": 2, "b": 2}])
+    with pytest.raises(UnsupportedSpace, match=r"^b: .*not converted back"):
+        to_configspace(cs)
 
 
 def test_dropping_a_parent_frees_its_children_and_a_typo_is_refused():
@@ -141,11 +129,15 @@ def test_a_list_may_be_a_parents_option():
     assert found == [([8], False), ([8, 8], True), ([8, 8], True)]
 
 
-def test_conditions_that_multiply_past_the_limit_are_refused():
+def test_conditions_that_multiply_past_the_limit_of_a_tree_are_kept_as_conditions():
     cs = CS.ConfigurationSpace({f"p{i}": list(range(10)) for i in range(8)})
     cs.add([CS.InCondition(cs[f"p{i + 1}"], cs[f"p{i}"], list(range(9))) for i in range(7)])
-    with pytest.raises(UnsupportedSpace, match="over 50,000 parameters"):
-        from_configspace(cs)
+    assert len(run(cs, constant, 3, Random()).space.nodes) == 8
+
+
+def test_steps_and_groups_are_exported():
+    cs, names = to_configspace({"opt": {"lr": Float(0.1, 0.4, step=0.1)}})
+    assert (cs["opt.lr"].sequence, names) == ((0.1, 0.2, 0.3, 0.4), {"opt.lr": "opt.lr"})
 
 
 def test_a_round_trip_gives_the_same_space():

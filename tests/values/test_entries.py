@@ -20,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from halve import Branch, Choice, Float, Int, Plan, Scheduler, SpaceError
+from halve._space.distributions import Distribution
 from halve._space.parser import parse_space
 from halve.sklearn import HyperbandSearchCV
 from halve.sklearn._space import SearchSpace
@@ -142,6 +143,7 @@ def test_a_constant_is_the_very_object(make):
         [stats.norm(), stats.laplace()],
         [{"min": 1, "max": 2, "log": True}],
         [{"clip": {"min": 0, "max": 1}}, {"tags": {"values": [1]}}],
+        [{"min": 0, "max": 1, "step": 0.5}, {"layers": [8, 8]}],
         [["--lr", "1e-4"], ["--lr", "1e-3"]],
         ["auto", 0.5],
         ["1", "2"],
@@ -160,11 +162,10 @@ def test_options_that_stay(options):
 @pytest.mark.parametrize(
     ("entry", "path"),
     [
-        ([{}, {"k": K}], "x[1]['k']"),
+        ([{}, {"k": [K]}], "x[1]['k'][0]"),
         (Choice({"a": {"k": [0, (K,)]}, "b": 1}), "x['a']['k'][1][0]"),
         ({"values": [[K]]}, "x[0]"),
         ((1, K), "x[1]"),
-        ({"k": K}, "x['k']"),
         (Pair(1, Choice([1])), "x[1]"),
         (Record({"k": Branch({})}), "x.field['k']"),
         (Frozen({"k": K}), "x.field['k']"),
@@ -174,7 +175,7 @@ def test_options_that_stay(options):
         ([make_pipeline(SVC(degree=K)), None], "x[0].steps[0][1].degree"),
         ([{"k": ConfigSpace.Integer("k", (1, 3))}], "x['k']"),
         ([{"k": {"values": [1], "next_level": {}}}], "x['k']"),
-        (pd.Series([{}, {"k": K}]), "x[1]['k']"),
+        (pd.Series([{}, {"k": (K,)}]), "x[1]['k'][0]"),
     ],
 )
 def test_a_parameter_inside_a_value_is_refused(entry, path):
@@ -191,7 +192,7 @@ def test_a_parameter_among_values_is_refused(option):
 def test_large_or_looped_data_hides_no_parameter():
     looped = [[row] for row in range(300_000)]
     looped[0].append(looped)
-    assert_refused([{"data": looped, "a": {"b": {"k": K}}}], "x['a']['b']['k']")
+    assert_refused([{"data": looped, "a": {"b": {"k": [K]}}}], "x['a']['b']['k'][0]")
 
 
 @pytest.mark.parametrize(
@@ -243,7 +244,11 @@ TUNE = [
     (lambda tune: tune.randint(1, 4), Int(1, 3)),
     (lambda tune: tune.lograndint(1, 9), Int(1, 8, log=True)),
     (lambda tune: tune.choice(["a", "b"]), ["a", "b"]),
-    (lambda tune: tune.quniform(0, 1, 0.5), None),
+    (lambda tune: tune.quniform(0, 1, 0.1), Float(0, 1, step=0.1)),
+    (lambda tune: tune.qloguniform(1e-4, 0.1, 5e-5), Float(1e-4, 0.1, log=True, step=5e-5)),
+    (lambda tune: tune.qrandint(-20, 13, 3), Int(-18, 12, step=3)),
+    (lambda tune: tune.qrandint(1, 4, 1), None),
+    (lambda tune: tune.qrandn(0, 1, 0.5), None),
     (lambda tune: tune.randn(), None),
 ]
 FOREIGN = {
@@ -252,8 +257,8 @@ FOREIGN = {
         (lambda optuna: optuna.IntDistribution(1, 3), Int(1, 3)),
         (lambda optuna: optuna.IntDistribution(2, 2), 2),
         (lambda optuna: optuna.CategoricalDistribution(["a", None]), ["a", None]),
-        (lambda optuna: optuna.FloatDistribution(0, 1, step=0.5), None),
-        (lambda optuna: optuna.IntDistribution(0, 8, step=2), None),
+        (lambda optuna: optuna.FloatDistribution(0, 1, step=0.3), Float(0, 0.9, step=0.3)),
+        (lambda optuna: optuna.IntDistribution(0, 8, step=2), Int(0, 8, step=2)),
     ],
     "flaml.tune": TUNE,
     "skopt.space": [
@@ -266,7 +271,10 @@ FOREIGN = {
         (lambda space: space.Float("other", (1, 9), log=True), Float(1, 9, log=True)),
         (lambda space: space.Integer("x", (1, 3)), Int(1, 3)),
         (lambda space: space.Categorical("x", ["a", "b"]), ["a", "b"]),
-        (lambda space: space.Float("x", (0, 1), distribution=space.Normal(0.5, 1)), None),
+        (
+            lambda space: space.Float("x", (0, 1), distribution=space.Normal(0.5, 1)),
+            Distribution("normal", (0.5, 1), low=0, high=1),
+        ),
     ],
     "hyperopt.hp": [(lambda hp: hp.uniform("x", 0, 1), None), (lambda hp: hp.choice("x", [1, 2]), None)],
     "nevergrad": [(lambda ng: ng.p.Log(lower=1, upper=9), None), (lambda ng: ng.p.Choice([1, 2]), None)],

@@ -138,7 +138,20 @@ def test_limits():
 
 
 KEYS = st.sampled_from(
-    ["values", "min", "max", "log", "int", "prior", "prior_strength", "next_level", "mean", "std"]
+    [
+        "values",
+        "min",
+        "max",
+        "log",
+        "int",
+        "step",
+        "k",
+        "prior",
+        "prior_strength",
+        "next_level",
+        "mean",
+        "std",
+    ]
 )
 ATOMS = (
     st.none() | st.booleans() | st.integers() | st.floats() | st.sampled_from(["a", "b", 0, 1, 2, 10**400])
@@ -150,7 +163,8 @@ JUNK = st.recursive(
         | st.tuples(inner, inner)
         | st.dictionaries(KEYS | ATOMS, inner, max_size=4)
         | st.builds(Float, inner, inner, log=st.booleans(), prior=inner)
-        | st.builds(Int, ATOMS, ATOMS, log=st.booleans())
+        | st.builds(Int, ATOMS, ATOMS, log=st.booleans(), step=ATOMS)
+        | st.builds(Float, st.just(0.5), ATOMS, log=st.booleans(), step=ATOMS)
         | st.builds(Choice, inner, prior=inner)
         | st.builds(Branch, inner)
     ),

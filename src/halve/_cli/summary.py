@@ -93,7 +93,8 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
         (score_text(best), "bold green"),
         f" ({result.direction}): trial {best.trial_id} at budget {budget_text(best)}",
     )
-    rows = [(clip(name, width // 3), shown(name, value)) for name, value in best.labels.items()]
+    config = best.space.flat_labels(best.point)
+    rows = [(clip(name, width // 3), shown(name, value)) for name, value in config.items()]
     for line in Table("", (), rows, "<<").lines(width - 2, most=6):
         yield Text("  " + line)
     if (comparison := result.compare()) is not None:

@@ -11,7 +11,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from .._space.parser import MAX_PARAMETERS
+from .._space.clauses import Clause, Operator, Test, subjects
+from .._space.distributions import Distribution
+from .._space.nodes import Categorical, Distributed, Node, Normal, Numeric
+from .._space.parser import MAX_DEPTH, MAX_PARAMETERS
+from .._space.ranges import distributed
 from .._space.secret_options import (
     MAX_ROUNDS,
     Digests,
@@ -20,17 +24,25 @@ from .._space.secret_options import (
     literal_json,
     stand_in,
     suspect_options,
+    telling_name,
 )
-from .._space.space import Categorical, Node, Normal, Numeric, Space
+from .._space.space import Space
 from .._util.errors import SpaceError, brief
 from .._util.literals import NotLiteral, from_json, to_json
 from .._util.redaction import Scrubber
 
-_COMPARED = ("low", "high", "log", "integer", "values", "labels", "digest", "prior", "prior_strength")
+_COMPARED = (
+    *("group", "distribution", "step", "low", "high", "log", "integer"),
+    *("values", "labels", "digest", "weighted", "prior", "prior_strength", "condition", "forbidden"),
+)
+
+_Position = Annotated[int, msgspec.Meta(ge=0)]
+_Operand = tuple[int | float, ...] | float | None
+_StoredClause = tuple[tuple[tuple[_Position, Operator, _Operand, _Position | None], ...], ...]
 
 
 class StoredNode(msgspec.Struct, omit_defaults=True, dict=True):
-    name: str
+    name: str  # within its group
     under: tuple[int, int] | None = None  # the parent's position, and its option
     low: int | float | None = None
     high: int | float | None = None
@@ -44,6 +56,12 @@ class StoredNode(msgspec.Struct, omit_defaults=True, dict=True):
     keyless_digest: str | None = None  # like `digest`, but without keys, which must be free to change
     salt: str | None = None  # of all its digests, if any is of something suspect
     rounds: Annotated[int, msgspec.Meta(ge=1, le=MAX_ROUNDS)] = 1
+    group: Annotated[list[str], msgspec.Meta(max_length=MAX_DEPTH + 1)] = []
+    step: int | float | None = None
+    distribution: Distribution | None = None
+    weighted: bool = False
+    condition: _StoredClause | None = None
+    forbidden: _StoredClause | None = None
 
     @property
     def hasher(self) -> Hasher:
@@ -87,7 +105,10 @@ def store_space(space: Space) -> list[StoredNode]:
 
 def store_plainly(node: Node) -> StoredNode:
     """With every option as it is, and no digests."""
-    stored = StoredNode(node.name, (node.parent, node.option) if node.parent >= 0 else None)
+    stored = StoredNode(node.key, (node.parent, node.option) if node.parent >= 0 else None)
+    stored.group = list(node.group)
+    stored.condition = node.condition and _store_clause(node.condition)
+    stored.forbidden = _store_clause(node.forbidden) or None
     stored.prior_strength = node.prior_strength
     if isinstance(node.prior, Normal):
         stored.prior = {"mean": node.prior.mean, "std": node.prior.std}
@@ -98,11 +119,19 @@ def store_plainly(node: Node) -> StoredNode:
         stored.high = node.high
         stored.log = node.log
         stored.integer = node.integer
-    elif node.labels is None:
+        stored.step = node.step
+        stored.distribution = node.distribution if isinstance(node, Distributed) else None
+        return stored
+    stored.weighted = node.weighted
+    if node.labels is None:
         stored.values = _options(node)
     else:
         stored.labels = _options(node)
     return stored
+
+
+def _store_clause(clause: Clause) -> _StoredClause:
+    return tuple(tuple((*test,) for test in term) for term in clause)
 
 
 def _options(node: Categorical) -> list[Any]:
@@ -119,7 +148,7 @@ def _options(node: Categorical) -> list[Any]:
 def _labels_a_secret(node: Node, scrubber: Scrubber) -> bool:
     if isinstance(node, Numeric) or node.labels is None:
         return False
-    return any(any(scrubber.secrets_of(node.name, value)) for value in node.values)
+    return any(any(scrubber.secrets_of(telling_name(node.name), value)) for value in node.values)
 
 
 def _digest(node: Categorical, hasher: Hasher) -> str:
@@ -128,7 +157,8 @@ def _digest(node: Categorical, hasher: Hasher) -> str:
 
 def _keyless_digest(node: Categorical, hasher: Hasher, scrubber: Scrubber) -> str:
     literals = (value if literal_json(value) is not None else None for value in node.values)
-    return hasher.digest_json([literal_json(scrubber.without_keys(node.name, value)) for value in literals])
+    name = telling_name(node.name)
+    return hasher.digest_json([literal_json(scrubber.without_keys(name, value)) for value in literals])
 
 
 def _secret(option: Any) -> str | None:
@@ -146,17 +176,22 @@ def read_space(stored: list[StoredNode]) -> Space:
         raise ValueError(f"the space has {len(stored):,} parameters")
     nodes: list[Node] = []
     for entry in stored:
+        keys = *entry.group, entry.name
         place: dict[str, Any] = {
-            "name": entry.name,
-            "path": entry.name,
+            "name": ".".join(keys),
+            "path": ".".join(keys),
             "prior_strength": entry.prior_strength,
+            "group": keys[:-1],
+            "condition": entry.condition and _read_clause(entry.condition, len(nodes)),
+            "forbidden": _read_clause(entry.forbidden or (), len(nodes) + 1),
         }
         if entry.under is not None:
             position, option = entry.under
             parent = nodes[position]
             if min(entry.under) < 0 or not isinstance(parent, Categorical):
                 raise ValueError(f"{entry.name} hangs from no choice")
-            path = f"{parent.path[-2000:]}[{brief(parent.shown[option])}].{entry.name}"
+            depth = len(parent.group) + (keys[:-1][: len(parent.keys)] == parent.keys)
+            path = f"{parent.path[-2000:]}[{brief(parent.shown[option])}].{'.'.join(keys[depth:])}"
             place |= {"parent": position, "option": option, "path": path}
         nodes.append(_read(entry, place))
     digests = {
@@ -168,19 +203,32 @@ def read_space(stored: list[StoredNode]) -> Space:
     return LoadedSpace(tuple(nodes), digests) if digests else Space(tuple(nodes))
 
 
+def _read_clause(stored: _StoredClause, n_nodes: int) -> Clause:
+    clause = tuple(tuple(Test(*test) for test in term) for term in stored)
+    if any(position >= n_nodes for position in subjects(clause)):
+        raise ValueError("a clause tests a parameter that does not come before it")
+    return clause
+
+
 def _read(entry: StoredNode, place: dict[str, Any]) -> Node:
     prior: Any = (
         Normal(**entry.prior) if isinstance(entry.prior, dict) else entry.prior and tuple(entry.prior)
     )
     if options := tuple(map(from_json, _shown(entry))):
-        return Categorical(**place, values=options, labels=options if entry.labels else None, prior=prior)
+        labels = options if entry.labels else None
+        return Categorical(**place, values=options, labels=labels, prior=prior, weighted=entry.weighted)
+    if entry.distribution is not None:
+        return distributed(entry.distribution, place)
     if (
         entry.low is None
         or entry.high is None
         or not (0 if entry.log else -1e308) < entry.low < entry.high < 1e308
     ):
         raise ValueError(f"{entry.name} has neither options nor a range")
-    return Numeric(**place, low=entry.low, high=entry.high, log=entry.log, integer=entry.integer, prior=prior)
+    if entry.step is not None and not 0 < entry.step < 2 * (entry.high - entry.low):
+        raise ValueError(f"the step of {entry.name} does not fit its range")
+    scale: dict[str, Any] = {"log": entry.log, "integer": entry.integer, "step": entry.step}
+    return Numeric(**place, low=entry.low, high=entry.high, **scale, prior=prior)
 
 
 def space_difference(recorded: list[StoredNode], wanted: list[StoredNode]) -> list[str]:
@@ -204,6 +252,8 @@ def _change(old: StoredNode, new: StoredNode) -> str | None:
             continue
         if field == "digest":
             return "a labelled value changed"
+        if field in ("distribution", "condition", "forbidden"):
+            return f"its {'forbidden clauses' if field == 'forbidden' else field} changed"
         if field in ("values", "labels") and any(map(_secret, old.options + new.options)):
             return (
                 "its options changed (they may hold a secret, so they are not shown; "

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from attrs import field, frozen
 
-from .._space.secret_options import concealed
+from .._space.secret_options import concealed, telling_name
 from .._space.space import Numeric, Point, Space
 from .._util.errors import DefinitionError, brief
 from .._util.redaction import is_credential
@@ -141,7 +141,7 @@ class Result:
             fields.insert(4, "reached")
         columns = {name: list(map(attrgetter(name), self.evaluations)) for name in fields}
         shown = concealed(self.space)
-        configs = [shown.labels(evaluation.point) for evaluation in self.evaluations]
+        configs = [shown.flat_labels(evaluation.point) for evaluation in self.evaluations]
         metrics = exported_metrics(self)
         for prefix, rows, names in (
             ("config.", configs, dict.fromkeys(node.name for node in self.space.nodes)),
@@ -232,7 +232,9 @@ def config_text(evaluation: Evaluation | Job, width: int = 40) -> str:
         for node, value in zip(evaluation.space.nodes, evaluation.point, strict=True)
         if value is not None and (isinstance(node, Numeric) or len(node.values) > 1)
     }
-    return settings({name: v for name, v in config.items() if not is_credential(name, v)}, width)
+    return settings(
+        {name: v for name, v in config.items() if not is_credential(telling_name(name), v)}, width
+    )
 
 
 def leaders_table(leaders: list[Evaluation]) -> Table:

@@ -30,7 +30,7 @@ def translate(result: Result, space: Space, direction: Direction) -> tuple[Evalu
     return tuple(
         evolve(e, point=point, space=space, state=None, started=e.started - end, finished=e.finished - end)
         for e in result.evaluations
-        if (point := _point((earlier or e.space).labels(e.point), space)) is not None
+        if (point := _point((earlier or e.space).flat_labels(e.point), space)) is not None
     )
 
 
@@ -60,7 +60,7 @@ def _point(config: Mapping[str, Any], space: Space) -> Point | None:
     point: list[Any] = []
     for node in space.nodes:
         coordinate: float | None = None
-        if node.parent < 0 or point[node.parent] == node.option:
+        if node.is_active(point):
             if isinstance(node, Categorical) and len(node.values) == 1:
                 coordinate = 0  # a parameter that has been fixed, or a changed constant, loses no evaluation
             elif node.name in config and (coordinate := _coordinate(node, config[node.name])) is None:

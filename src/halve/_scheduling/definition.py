@@ -13,6 +13,7 @@ from .._model.result import Result
 from .._model.schedules import Bracket
 from .._model.warm_start import translate
 from .._space.parser import parse_space
+from .._space.region import Region, Valid, region_of
 from .._space.space import Point, Space
 from .._util.errors import DefinitionError, SpaceError, brief, whole_number
 from ..iteration import BaseIteration, SuccessiveHalving
@@ -28,6 +29,7 @@ _SMALL_TOTAL = 10  # top budgets; in less, learning which budgets to trust costs
 @frozen(kw_only=True)
 class Definition:
     space: Space
+    region: Region | None  # the configs that may be run, unless all the space's may
     plan: Plan
     blocks: Sequence[Block]  # the brackets that are known at the start
     chooses: bool  # whether the planner adds more
@@ -62,6 +64,7 @@ def define(
     initial_configs: Iterable[Mapping[str, Any]],
     warm_start: Result | None,
     iteration: Callable[..., BaseIteration],
+    valid: Valid | None = None,
     is_over_examples: bool = False,
 ) -> Definition:
     """Check what the user gave, and fill in the defaults."""
@@ -76,7 +79,10 @@ def define(
     if reproducible is None:
         reproducible = not plan.is_open_ended
     sampler = _checked_sampler(sampler)
-    initial = _initial_points(initial_configs, parsed, plan)
+    region = region_of(parsed, valid)
+    initial = _initial_points(initial_configs, parsed, region, plan)
+    if region is not None:
+        parsed = evolve(parsed, counted=region.survey(_most_trials(plan), initial))
     has_history = sampler.learns or not reproducible
     # A mean over fewer examples is noisy but never misleads, and the expected course allows for noise.
     may_adapt = has_history and iteration is SuccessiveHalving and not is_over_examples
@@ -89,6 +95,7 @@ def define(
         plan = evolve(Plan.flat(n_trials, budget=plan.max_budget), is_open_ended=True)
     return Definition(
         space=parsed,
+        region=region,
         plan=plan,
         blocks=() if chooses else (Block(plan.brackets),),
         chooses=chooses,
@@ -106,6 +113,13 @@ def define(
         iteration=iteration,
         rule=rule_for(iteration, goal, parsed),
     )
+
+
+def _most_trials(plan: Plan) -> int:
+    if plan.allowance is None:
+        return plan.n_evaluations  # any slot may be refilled
+    total = plan.allowance.total_budget
+    return MAX_EVALUATIONS if total is None else total // plan.allowance.rungs[0]
 
 
 def _pays_to_adapt(auto: AutoPlanArgs) -> bool:
@@ -139,7 +153,7 @@ def _check_iteration(iteration: Any) -> None:
         raise DefinitionError(f"iteration: {error}") from None
 
 
-def _initial_points(configs: Any, space: Space, plan: Plan) -> tuple[Point, ...]:
+def _initial_points(configs: Any, space: Space, region: Region | None, plan: Plan) -> tuple[Point, ...]:
     if isinstance(configs, Mapping | str) or not isinstance(configs, Iterable):
         raise DefinitionError(f"initial_configs must be a list of configs, not {brief(configs)}")
     points = []
@@ -149,6 +163,8 @@ def _initial_points(configs: Any, space: Space, plan: Plan) -> tuple[Point, ...]
             raise DefinitionError(f"there are more initial_configs than the plan has trials ({most})")
         try:
             points.append(space.encode(config))
+            if region is not None:
+                region.check(points[-1])
         except SpaceError as error:
             raise SpaceError(f"initial_configs[{number}]: {error}") from None
     return tuple(points)

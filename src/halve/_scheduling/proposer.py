@@ -1,4 +1,4 @@
-"""Asks the sampler, with only what it may see, until it gives a config that has not been tried."""
+"""Asks the sampler, with only what it may see, until it gives a valid config that has not been tried."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,7 +6,9 @@ from typing import Any
 from attrs import evolve
 
 from .._model.evaluation import Evaluation, Job
-from .._space.space import Numeric, Point
+from .._space.nodes import is_continuous
+from .._space.region import Listing, Region
+from .._space.space import Point
 from .._util.errors import SpaceError
 from ..samplers._protocol import BuiltIn, Pending, Request
 from ..samplers._space_filling import Random
@@ -16,6 +18,7 @@ from .planner import Planner
 from .schedule import Schedule
 
 _SAMPLER_ATTEMPTS = 4
+_REJECTED_ATTEMPTS = 100
 _RANDOM_ATTEMPTS = 32
 _FIRST_HORIZON = 64  # trials
 
@@ -34,12 +37,14 @@ class Proposer:
         self._has_horizon = not (definition.chooses or definition.plan.is_open_ended)
         self._n_expected = _FIRST_HORIZON if definition.plan.is_open_ended else definition.plan.n_trials
         self._built_in = isinstance(sampler, BuiltIn) and type(sampler).__module__.startswith("halve.")
-        traits: Any = sampler if self._built_in else None  # a user's subclass is promised nothing
+        self._region = region = definition.region
+        # A user's subclass is promised nothing, and a search for a valid config may take long.
+        traits: Any = sampler if self._built_in and region is None else None
         self.is_quick: bool = getattr(traits, "quick", False)
         self.never_repeats: bool = getattr(traits, "never_repeats", False)
-        self._floats = [
-            i for i, node in enumerate(space.nodes) if isinstance(node, Numeric) and not node.integer
-        ]
+        self._floats = [i for i, node in enumerate(space.nodes) if is_continuous(node)]
+        self._listing = None if region is None else Listing(region.listed(space.lattice))
+        self._counted = None if region is None else region.points
         self._history: list[Evaluation] = []
         self._pending: dict[int, Pending] = {}
         # Once a finite space is used up, a sampler that doesn't learn goes round it again in a new lap.
@@ -55,6 +60,7 @@ class Proposer:
             tried=self._tried.keys(),
             cache={},
             weighs_cost=not definition.reproducible,
+            region=region,
         )
         self._bracket: OpenBracket | None = None  # that the request describes
         self._first_index = 0
@@ -63,7 +69,9 @@ class Proposer:
         point = job.point
         if self._learns:
             self._pending[job.slot] = Pending(point, job.budget)
-        if job.trial_id == job.slot and not self.is_unique(point):
+        if self._counted and point not in self._counted:
+            pass  # it is from before `valid` was edited, so it uses up none of the space
+        elif job.trial_id == job.slot and not self.is_unique(point):
             self._tried[point] = max(job.budget, self._tried.get(point, 0))
             if self._goes_round and len(self._tried) >= self._space.size:
                 self._tried = {}
@@ -117,6 +125,8 @@ class Proposer:
         request.budget = bracket.budget
         if self._learns:
             request.pending = tuple(self._pending.values())
+        if self._region is not None:
+            return self._propose_within(self._region)
         point = self._ask()
         while self._tried and point in self._tried and len(self._tried) < self._space.size:
             request.attempt += 1
@@ -125,8 +135,32 @@ class Proposer:
             elif request.attempt < _SAMPLER_ATTEMPTS + _RANDOM_ATTEMPTS:
                 point = Random().propose(request)
             else:
-                return point if self._floats else self._first_untried()
+                return point if self._floats else self._first_untried() or point
         return point
+
+    def _propose_within(self, region: Region) -> Point:
+        request = self._request
+        tried = self._tried if len(self._tried) < self._space.size else {}
+        rejected = set[Point]()
+        n_repeats = 0
+        while n_repeats < _SAMPLER_ATTEMPTS and len(rejected) < _REJECTED_ATTEMPTS:
+            point = self._ask()
+            if point in tried or point in rejected:
+                n_repeats += 1
+            elif region.allows(point):
+                return point
+            else:
+                rejected.add(point)
+            request.attempt += 1
+        rng = request.rng()
+        for _ in range(_RANDOM_ATTEMPTS):
+            if (point := region.draw(rng)) not in tried:
+                return point
+        if self._floats:
+            return point
+        if (untried := self._first_untried()) is None and self._definition.plan.is_open_ended:
+            raise SpaceError("no untried config is left among the valid ones, as far as they can be found")
+        return untried or point
 
     def _forget(self, misleading: tuple[int, ...]) -> None:
         """A config that has been seen only at these budgets has had no fair try."""
@@ -156,8 +190,9 @@ class Proposer:
                 f"{type(sampler).__name__} proposed a config outside the space: {error}"
             ) from None
 
-    def _first_untried(self) -> Point:
-        while (point := self._space.point_at(self._scanned)) in self._tried:
+    def _first_untried(self) -> Point | None:
+        point_at = self._space.point_at if self._listing is None else self._listing.get
+        while (point := point_at(self._scanned)) in self._tried:
             self._scanned += 1
         return point
 

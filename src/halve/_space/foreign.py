@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from .._util.errors import DefinitionError, UnsupportedSpace, brief
-from .configspace import tree_of
+from .._util.errors import DefinitionError, brief
+from .configspace import entries_of
+from .distributions import Distribution
 from .parameters import Choice, Float, Int
 
-Parameter = Float | Int | Choice
+Parameter = Float | Int | Choice | Distribution
 
 SPELLING = "write Float(low, high) or Int(low, high), with log=True for a log scale, or a list of the values"
 _MARKS = ("sample icdf", "sample low high", "sample lower upper", "sample categories", "pos_args named_args")
@@ -50,8 +51,8 @@ def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
-def _range(kind: Any, low: float, high: float, log: bool) -> Parameter:
-    parameter: Parameter = Choice([low]) if low == high else kind(low, high, log=log)
+def _range(kind: Any, low: float, high: float, log: bool, step: float | None = None) -> Parameter:
+    parameter: Parameter = Choice([low]) if low == high else kind(low, high, log=log, step=step)
     return parameter
 
 
@@ -59,10 +60,9 @@ def _from_optuna(entry: Any) -> Parameter | None:
     names = {base.__name__ for base in type(entry).__mro__}
     if "CategoricalDistribution" in names:
         return Choice(entry.choices)
-    if "FloatDistribution" in names and entry.step is None:
-        return _range(Float, entry.low, entry.high, entry.log)
-    if "IntDistribution" in names and entry.step == 1:
-        return _range(Int, entry.low, entry.high, entry.log)
+    for name, kind in (("FloatDistribution", Float), ("IntDistribution", Int)):
+        if name in names:
+            return _range(kind, entry.low, entry.high, entry.log, entry.step)
     return None
 
 
@@ -73,12 +73,18 @@ def _from_tune(entry: Any) -> Parameter | None:
         return Choice(entry.categories)
     if domain not in ("Float", "Integer"):
         return None
-    log = {"_Uniform": False, "_LogUniform": True}.get(type(entry.get_sampler()).__name__)
+    sampler = entry.get_sampler()
+    q = sampler.q if type(sampler).__name__ == "Quantized" else None
+    log = {"_Uniform": False, "_LogUniform": True}.get(type(sampler.sampler if q else sampler).__name__)
     if log is None:
         return None
     if domain == "Float":
-        return _range(Float, entry.lower, entry.upper, log)
-    return _range(Int, entry.lower, entry.upper - 1, log)  # its upper end is left out
+        return _range(Float, entry.lower, entry.upper, log, q)  # both ends have to be multiples of q
+    if q is None:
+        return _range(Int, entry.lower, entry.upper - 1, log)  # its upper end is left out
+    if q == 1:  # some releases leave its upper end out, and some don't
+        return None
+    return _range(Int, -(-entry.lower // q) * q, entry.upper // q * q, log, q)
 
 
 def _from_skopt(entry: Any) -> Parameter | None:
@@ -93,10 +99,7 @@ def _from_skopt(entry: Any) -> Parameter | None:
 def _from_configspace(entry: Any) -> Parameter | None:
     space = sys.modules["ConfigSpace"].ConfigurationSpace()
     space.add(entry)
-    try:
-        parameter: Parameter = tree_of(space, (), 1)[entry.name]
-    except UnsupportedSpace:
-        return None
+    parameter: Parameter = entries_of(space, (), 1)[entry.name]
     return parameter
 
 

@@ -1,6 +1,6 @@
 """Options reach the objective as they are, so those that were plainly meant otherwise are refused.
 
-- An option holds no parameter, at any depth.
+- A dict that holds one of halve's own parameters is a group. No other option holds a parameter, at any depth.
 - No option is a number that arrived as text, as ``1e-4`` does from YAML.
 
 A single option is a constant. It may be any text, or a dict that looks like the dict form.
@@ -16,17 +16,19 @@ import re
 import sys
 import types
 from collections import UserDict, UserList, deque
-from collections.abc import Iterator, MappingView, MutableSequence, Sequence, Sized
+from collections.abc import Iterator, Mapping, MappingView, MutableSequence, Sequence, Sized
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from .._util.errors import DefinitionError, brief
+from .clauses import Constrained
+from .distributions import Distribution, Weighted
 from .foreign import is_scipy_distribution, tuner_of
-from .parameters import Branch, Choice, Float, Int
+from .parameters import Branch, Choice, Float, Group, Int
 
-PARAMETERS = (Float, Int, Choice, Branch)
+PARAMETERS = (Float, Int, Choice, Branch, Distribution, Weighted, Constrained)
 PRIOR_KEYS = frozenset({"prior", "prior_strength"})
-RANGE_KEYS = PRIOR_KEYS | {"min", "max", "log", "int"}
+RANGE_KEYS = PRIOR_KEYS | {"min", "max", "log", "int", "step"}
 CHOICE_KEYS = PRIOR_KEYS | {"values", "next_level"}
 
 _EXPONENT = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)[eE](?P<sign>[-+]?)\d{1,2}")
@@ -62,6 +64,36 @@ def check_options(name: str, values: Sequence[Any], labels: Sequence[Any] | None
         raise DefinitionError(
             f"{not_text(text)}. To keep it as text, label the options: Choice({{{text!r}: {text!r}, ...}})"
         )
+
+
+def is_group(entry: Any) -> bool:
+    """Whether an entry of a space is a dict, but not the dict form, nor another library's parameter."""
+    if isinstance(entry, Group):
+        return True
+    if not isinstance(entry, Mapping) or tuner_of(entry) or _is_dict_form(entry):
+        return False
+    return not any(key in entry for key in ("min", "max", "values"))
+
+
+def as_group(option: dict[Any, Any], most_depth: int) -> Group | None:
+    """An option as a group, if it holds a parameter. All its other values are constants, even lists."""
+    done: dict[int, Group | None] = {}
+
+    def convert(value: dict[Any, Any], depth: int) -> Group | None:
+        if id(value) in done or depth > most_depth:
+            return done.get(id(value))
+        done[id(value)] = None
+        searched: dict[Any, Any] = {}
+        for key, member in value.items():
+            if isinstance(member, PARAMETERS):
+                searched[key] = member
+            elif isinstance(member, dict) and (inner := convert(member, depth + 1)) is not None:
+                searched[key] = inner
+        if searched:
+            done[id(value)] = Group({key: searched.get(key) or Choice([item]) for key, item in value.items()})
+        return done[id(value)]
+
+    return convert(option, 0)
 
 
 def number_in(value: Any) -> float | None:
@@ -128,8 +160,8 @@ def _check_contents(name: str, values: Sequence[Any], labels: Sequence[Any] | No
                 path = part.path if is_constant and not labels else (key, *part.path)
                 raise DefinitionError(
                     f"the parameter at {name}{path_text(path)} is inside a value, where it "
-                    "would not be searched; give it a name of its own in the space, under a Branch if it "
-                    "belongs to one option, and build the value in the objective"
+                    "would not be searched; give it a name of its own in the space, in a group or under a "
+                    "Branch if it belongs there, and build the value in the objective"
                 )
             elif is_exponent(part.value):
                 exponents[part.path] = part.value
@@ -150,12 +182,12 @@ def _is_parameter(part: Part) -> bool:
 
 
 def _is_dict_form(value: Any) -> bool:
-    """Bare bounds or values could be anyone's, so it takes one more of the form's keys."""
+    """Bare bounds, steps or values could be anyone's, so it takes one more of the form's keys."""
     if not isinstance(value, dict) or len(value) > len(RANGE_KEYS):
         return False
     keys = set(value)
     is_grid = keys == {"grid_search"}  # Ray Tune's
-    return is_grid or {"min", "max"} < keys <= RANGE_KEYS or {"values"} < keys <= CHOICE_KEYS
+    return is_grid or {"min", "max"} < keys - {"step"} <= RANGE_KEYS or {"values"} < keys <= CHOICE_KEYS
 
 
 def is_vector(value: Any) -> bool:

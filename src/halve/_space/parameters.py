@@ -13,6 +13,8 @@ from attrs import field, frozen
 class Float:
     """A real number from ``low`` to ``high``.
 
+    With a ``step``, it takes only the values ``low``, ``low + step`` and so on.
+
     ``prior`` tells learning samplers where to start: a list of good values, or ``{"mean": m, "std": s}``.
     ``prior_strength`` is the number of trials that it is worth (10 by default).
     """
@@ -20,6 +22,7 @@ class Float:
     low: float
     high: float
     log: bool = field(default=False, kw_only=True)
+    step: float | None = field(default=None, kw_only=True)
     prior: Sequence[float] | Mapping[str, float] | None = field(default=None, kw_only=True)
     prior_strength: float | None = field(default=None, kw_only=True)
 
@@ -31,6 +34,7 @@ class Int:
     low: int
     high: int
     log: bool = field(default=False, kw_only=True)
+    step: int | None = field(default=None, kw_only=True)
     prior: Sequence[float] | Mapping[str, float] | None = field(default=None, kw_only=True)
     prior_strength: float | None = field(default=None, kw_only=True)
 
@@ -54,6 +58,10 @@ class Branch:
     branches: Mapping[Any, Mapping[str, Any]]
     prior: Mapping[Any, float] | None = field(default=None, kw_only=True)
     prior_strength: float | None = field(default=None, kw_only=True)
+
+
+class Group(dict[str, Any]):
+    """A group, whatever its members are and are called. A plain dict with a ``min`` is the dict form."""
 
 
 def written_choice(

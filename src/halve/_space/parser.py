@@ -6,46 +6,68 @@ An entry that is plainly meant as a parameter is searched or refused. Only what 
 import copy
 import math
 from collections.abc import Mapping, Set
-from typing import Any
+from typing import Any, NamedTuple
 
-from .._util.errors import DefinitionError, SpaceError, brief, finite_number, positive_number, whole_number
+from attrs import evolve
+
+from .._util.errors import DefinitionError, SpaceError, brief, finite_number, positive_number
 from .._util.literals import NotLiteral, identity, to_json, unwrapped
-from .configspace import is_configspace, tree_of
+from .clauses import Constrained
+from .configspace import entries_of, is_configspace
+from .constraints import parse_clauses
+from .distributions import Distribution, Weighted
 from .foreign import SPELLING, converted, is_distribution, tuner_of
+from .names import Names
+from .nodes import Categorical, Node
 from .options import (
     AS_CONSTANT,
     CHOICE_KEYS,
     PARAMETERS,
     PRIOR_KEYS,
     RANGE_KEYS,
+    as_group,
     check_options,
     is_exponent,
+    is_group,
     is_vector,
     items_of,
-    not_text,
-    number_in,
 )
 from .options import MAX_OPTIONS as MAX_OPTIONS
-from .parameters import Branch, Choice, Float, Int
-from .space import Categorical, Node, Normal, Numeric, Space
+from .parameters import Branch, Choice, Float, Group, Int
+from .ranges import distributed, flag, numeric
+from .space import Space
 
 MAX_DEPTH = 200
 MAX_PARAMETERS = 50_000
 
-_LARGEST_INT = 2**53  # beyond it, floats skip whole numbers
+_NO_PARAMETER = (
+    "a dict needs 'values', or both 'min' and 'max', or a parameter that makes it a group; "
+    "for a constant dict, put it in a list"
+)
+
+Parameter = Float | Int | Choice | Distribution | Weighted
 
 
 def parse_space(space: Any) -> Space:
     """Check a space in any accepted form. A ``SpaceError`` names the path to the bad entry."""
     if isinstance(space, Space):
-        return space
+        return space if space.counted is None else evolve(space, counted=None)
     if is_configspace(space):
-        space = tree_of(space, (), MAX_PARAMETERS)
+        space = entries_of(space, (), MAX_PARAMETERS)
     if not isinstance(space, Mapping) or not space:
         raise SpaceError(f"a space must be a dict with at least one parameter, not {brief(space)}")
     parser = _Parser()
-    parser.add(space, prefix="", parent=-1, option=0)
+    parser.add(space, _Scope())
     return Space(tuple(parser.nodes))
+
+
+class _Scope(NamedTuple):
+    """Where the entries of one dict go."""
+
+    prefix: str = ""  # of their paths
+    parent: int = -1
+    option: int = 0
+    group: tuple[str, ...] = ()
 
 
 class _Parser:
@@ -54,64 +76,109 @@ class _Parser:
         self._ancestors: list[int] = []
         self._options = 0
 
-    def add(self, space: Any, prefix: str, parent: int, option: int) -> dict[str, str]:
-        """Add a sub-space, and give the path of each name that may be active in it."""
+    def add(self, space: Any, scope: _Scope) -> Names:
+        """Add a sub-space, and give the names that may be active in it."""
+        prefix = scope.prefix
         if not isinstance(space, Mapping):
             raise SpaceError(f"{prefix[:-1]}: a branch must be a dict of parameters, not {brief(space)}")
         if id(space) in self._ancestors:
             raise SpaceError(f"{prefix[:-1]}: the space contains itself")
         if len(self._ancestors) > MAX_DEPTH:
-            raise SpaceError(f"{prefix[:80]}...: branches are nested past the depth limit of {MAX_DEPTH}")
+            raise SpaceError(
+                f"{prefix[:80]}...: branches and groups are nested past the depth limit of {MAX_DEPTH}"
+            )
         self._ancestors.append(id(space))
-        active: dict[str, str] = {}
-        for name, entry in space.items():
-            if not isinstance(name, str):
-                raise SpaceError(f"{prefix}{brief(name)}: a parameter's name must be a string")
-            place = {"name": name, "path": prefix + name, "parent": parent, "option": option}
-            position = len(self.nodes)
-            below = dict[str, str]()
-            for index, (key, branch) in self._add_node(entry, place).items():
-                below |= self.add(branch, f"{prefix}{name}[{brief(key)}].", position, index)
-            for used, path in [(name, prefix + name), *below.items()]:
-                if used in active:
-                    raise SpaceError(
-                        f"{path}: it can be active together with {active[used]}, of the same name"
-                    )
-                active[used] = path
+        active = Names()
+        positions: dict[str, int] = {}
+        for key, entry in space.items():
+            if not isinstance(key, str):
+                raise SpaceError(f"{prefix}{brief(key)}: a parameter's name must be a string")
+            if is_group(entry):
+                active.join(self._add_group(key, entry, scope))
+            else:
+                positions[key] = len(self.nodes)
+                self._add_parameter(key, entry, scope, positions, active)
         self._ancestors.pop()
         return active
 
-    def _add_node(self, entry: Any, place: dict[str, Any]) -> dict[int, tuple[Any, Any]]:
-        """Add one parameter, and give the key and sub-space of each option that has one."""
+    def _add_group(self, key: str, members: Mapping[Any, Any], scope: _Scope) -> Names:
+        path = scope.prefix + key
+        keys = *scope.group, key
+        names = self.add(members, scope._replace(prefix=f"{path}.", group=keys))
+        if not any(map(_is_searched, members.values())) and not (members and isinstance(members, Group)):
+            raise SpaceError(f"{path}: {_NO_PARAMETER}")
+        names.add_group(keys, path)
+        return names
+
+    def _add_parameter(
+        self, key: str, entry: Any, scope: _Scope, positions: Mapping[str, int], active: Names
+    ) -> None:
+        path = scope.prefix + key
+        name = ".".join((*scope.group, key))
+        place = {
+            "name": name,
+            "path": path,
+            "parent": scope.parent,
+            "option": scope.option,
+            "group": scope.group,
+        }
+        position = len(self.nodes)
         try:
-            parameter, branches = _parameter(place["name"], entry)
-            if parameter.prior_strength is not None:
-                if parameter.prior is None:
-                    raise DefinitionError("prior_strength needs a prior")
-                strength = finite_number("prior_strength", parameter.prior_strength)
-                place["prior_strength"] = positive_number("prior_strength", strength)
-            node = (
-                _categorical(parameter, place)
-                if isinstance(parameter, Choice)
-                else _numeric(parameter, place)
-            )
-            self._options += len(node.values) if isinstance(node, Categorical) else 0
-            if len(self.nodes) >= MAX_PARAMETERS or self._options > MAX_OPTIONS:
-                raise DefinitionError(
-                    f"the space is over the limit of {MAX_PARAMETERS:,} parameters or {MAX_OPTIONS:,} options"
-                )
-            self.nodes.append(node)
-            under = {int(node.coordinate(key)): (key, branch) for key, branch in branches.items()}
-            return {index: under[index] for index in sorted(under)}
+            below = self._add_node(entry.parameter if isinstance(entry, Constrained) else entry, place)
+            if isinstance(entry, Constrained):
+                self.nodes[position] = parse_clauses(entry, self.nodes, positions)
         except SpaceError:
             raise
         except DefinitionError as error:
-            raise SpaceError(f"{place['path']}: {error}") from None
+            raise SpaceError(f"{path}: {error}") from None
+        node = self.nodes[position]
+        names = Names()
+        for option, (shown, space, group) in sorted(below.items()):
+            names.allow(self.add(space, _Scope(f"{path}[{brief(shown)}].", position, option, group)))
+        active.add(node)
+        active.join(names)
+
+    def _add_node(self, entry: Any, place: dict[str, Any]) -> dict[int, tuple[Any, Any, tuple[str, ...]]]:
+        """Add one parameter. For each option that has a sub-space, give its key, that, and its group."""
+        parameter, branches = _parameter(place["name"], entry)
+        groups: dict[int, Group] = {}
+        node: Node
+        if isinstance(parameter, Distribution):
+            node = distributed(parameter, place)
+        elif isinstance(parameter, Weighted):
+            node = _weighted(parameter, place)
+        elif isinstance(parameter, Choice):
+            node, groups = _categorical(parameter, place | _strength(parameter), has_groups=not branches)
+        else:
+            node = numeric(parameter, place | _strength(parameter))
+        self._options += len(node.values) if isinstance(node, Categorical) else 0
+        if len(self.nodes) >= MAX_PARAMETERS or self._options > MAX_OPTIONS:
+            raise DefinitionError(
+                f"the space is over the limit of {MAX_PARAMETERS:,} parameters or {MAX_OPTIONS:,} options"
+            )
+        self.nodes.append(node)
+        if groups and isinstance(node, Categorical):
+            return {option: (node.shown[option], members, node.keys) for option, members in groups.items()}
+        return {int(node.coordinate(key)): (key, branch, node.group) for key, branch in branches.items()}
 
 
-def _parameter(name: str, entry: Any) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
+def _is_searched(entry: Any) -> bool:
+    """Whether an entry that has been accepted is written as a parameter, or as a group."""
+    return isinstance(entry, (*PARAMETERS, Mapping)) or is_vector(entry) or tuner_of(entry) is not None
+
+
+def _strength(parameter: Float | Int | Choice) -> dict[str, float]:
+    if parameter.prior_strength is None:
+        return {}
+    if parameter.prior is None:
+        raise DefinitionError("prior_strength needs a prior")
+    strength = finite_number("prior_strength", parameter.prior_strength)
+    return {"prior_strength": positive_number("prior_strength", strength)}
+
+
+def _parameter(name: str, entry: Any) -> tuple[Parameter, Mapping[Any, Any]]:
     """Any accepted form as a parameter, and its branches."""
-    if isinstance(entry, Float | Int | Choice):
+    if isinstance(entry, Parameter):
         return entry, {}
     if isinstance(entry, Branch):
         if not isinstance(entry.branches, Mapping):
@@ -151,73 +218,32 @@ def _looks_like_range(entry: tuple[Any, ...]) -> bool:
 
 def _from_dict(name: str, entry: Mapping[Any, Any]) -> tuple[Float | Int | Choice, Mapping[Any, Any]]:
     is_choice = "values" in entry
+    if any(isinstance(entry.get(key), PARAMETERS) for key in ("min", "max", "values")):
+        raise DefinitionError(
+            "min, max and values are the dict form's keys, so no group's member is named so"
+        )
     if not is_choice and not ("min" in entry and "max" in entry):
         check_options(name, [entry], None)  # a dict of parameters calls for other advice
-        raise DefinitionError(
-            "a dict needs 'values', or both 'min' and 'max'; for a constant dict, put it in a list"
-        )
+        raise DefinitionError(_NO_PARAMETER)
     allowed = CHOICE_KEYS if is_choice else RANGE_KEYS
     for key in entry:
         if key not in allowed:
             raise DefinitionError(f"unknown key {brief(key)}; the keys here are {', '.join(sorted(allowed))}")
     priors = {key: entry.get(key) for key in PRIOR_KEYS}
     if not is_choice:
-        kind: Any = Int if _flag("int", entry.get("int", False)) else Float
-        return kind(entry["min"], entry["max"], log=entry.get("log", False), **priors), {}
+        kind: Any = Int if flag("int", entry.get("int", False)) else Float
+        scale = {"log": entry.get("log", False), "step": entry.get("step")}
+        return kind(entry["min"], entry["max"], **scale, **priors), {}
     branches = entry.get("next_level", {})
     if not isinstance(branches, Mapping):
         raise DefinitionError(f"next_level must be a dict from value to sub-space, not {brief(branches)}")
     return Choice(entry["values"], **priors), branches
 
 
-def _flag(name: str, value: Any) -> bool:
-    if not isinstance(unwrapped(value), bool):
-        raise DefinitionError(f"{name} must be True or False, not {brief(value)}")
-    return bool(value)
-
-
-def _numeric(parameter: Float | Int, place: dict[str, Any]) -> Numeric:
-    integer = isinstance(parameter, Int)
-    log = _flag("log", parameter.log)
-    low = _bound("low", parameter.low, integer)
-    high = _bound("high", parameter.high, integer)
-    if not low < high:
-        raise DefinitionError(f"low ({low}) must be below high ({high})")
-    if log and low <= 0:
-        raise DefinitionError(f"a log scale needs low above 0, not {low}")
-    if not 0 < (math.log(high) - math.log(low) if log else high - low) < math.inf:
-        raise DefinitionError(f"the range {low} to {high} is too wide or too narrow for floats")
-    prior = None if parameter.prior is None else _numeric_prior(parameter.prior, low, high)
-    return Numeric(**place, low=low, high=high, log=log, integer=integer, prior=prior)
-
-
-def _bound(name: str, value: Any, integer: bool) -> float:
-    if number_in(value) is not None:
-        raise DefinitionError(f"{name} must be a finite number, but {not_text(value)}")
-    number = finite_number(name, value)
-    if not integer:
-        return number
-    return whole_number(name, int(value) if number.is_integer() else value, -_LARGEST_INT, _LARGEST_INT)
-
-
-def _numeric_prior(given: Any, low: float, high: float) -> tuple[float, ...] | Normal:
-    prior: tuple[float, ...] | Normal
-    if isinstance(given, Mapping) and set(given) == {"mean", "std"}:
-        std = positive_number("the prior's std", finite_number("the prior's std", given["std"]))
-        prior = Normal(finite_number("the prior's mean", given["mean"]), std)
-    elif isinstance(given, list | tuple) and given:
-        prior = tuple(finite_number("a prior value", value) for value in given)
-    else:
-        raise DefinitionError(
-            f"prior must be a list of values or {{'mean': m, 'std': s}}, not {brief(given)}"
-        )
-    for value in (prior.mean,) if isinstance(prior, Normal) else prior:
-        if not low <= value <= high:
-            raise DefinitionError(f"the prior {value} is outside {low} to {high}")
-    return prior
-
-
-def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
+def _categorical(
+    parameter: Choice, place: dict[str, Any], has_groups: bool
+) -> tuple[Categorical, dict[int, Group]]:
+    """The node, and the members of each option that is a group. Such an option's value is only its name."""
     options = parameter.options
     labels = None
     if isinstance(options, Mapping):
@@ -229,6 +255,11 @@ def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
             f"a choice needs a list or a dict with at least one option, not {brief(options)}"
         )
     items = list(map(unwrapped, items))
+    groups = {}
+    for index, item in enumerate(items if has_groups else ()):
+        if isinstance(item, dict) and (members := as_group(item, MAX_DEPTH)) is not None:
+            groups[index] = members
+            items[index] = labels[index] if labels else f"option {index}"
     check_options(place["name"], items, labels)
     others = [item for item in items if not isinstance(item, int | float)]
     if not labels and len(items) > len(others) == 1 and type(others[0]) is str and others[0] == "None":
@@ -240,9 +271,22 @@ def _categorical(parameter: Choice, place: dict[str, Any]) -> Categorical:
             raise DefinitionError(f"{brief(shown)} is listed twice; list each option once, or, {AS_CONSTANT}")
         seen.add(key)
     node = Categorical(**place, values=values, labels=labels)
-    if parameter.prior is None:
-        return node
-    return Categorical(**place, values=values, labels=labels, prior=_probabilities(parameter.prior, node))
+    if parameter.prior is not None:
+        node = evolve(node, prior=_probabilities(parameter.prior, node))
+    return node, groups
+
+
+def _weighted(parameter: Weighted, place: dict[str, Any]) -> Categorical:
+    options, weights = parameter.options, parameter.weights
+    if not (is_vector(options) and is_vector(weights) and len(options) == len(weights)):
+        raise DefinitionError("a weighted choice needs a list of options, and as many weights")
+    numbers = [finite_number("a weight", weight) for weight in weights]
+    if min(numbers, default=0) < 0 or not 0 < sum(numbers) < math.inf:
+        raise DefinitionError("the weights must be at least 0, and not all 0")
+    drawn = [(option, weight) for option, weight in zip(options, numbers, strict=True) if weight]
+    node, _ = _categorical(Choice([option for option, _ in drawn]), place, has_groups=False)
+    total = math.fsum(numbers)
+    return evolve(node, prior=tuple(weight / total for _, weight in drawn), weighted=True)
 
 
 def _option(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from attrs import evolve, frozen
 
 from .._util.literals import NotLiteral, to_json
-from .._util.redaction import Scrubber
+from .._util.redaction import Scrubber, is_telling
 from .space import Categorical, Node, Space
 
 MAX_ROUNDS = 300_000  # of PBKDF2, which the digests of one space share: about a tenth of a second
@@ -60,19 +60,26 @@ def stand_in(index: int) -> str:
     return f"[redacted option {index}]"
 
 
+def telling_name(name: str) -> str:
+    """The part of a dotted name that may mark a secret: ``model_key`` is none, but ``key`` may be."""
+    last = name.rpartition(".")[2]
+    return last if is_telling(last) else name
+
+
 def suspect_options(node: Node, scrubber: Scrubber) -> list[int]:
     """The indices of the options, or of the labels if there are any, that must not be shown."""
     if not isinstance(node, Categorical):
         return []
+    name = telling_name(node.name)
     if node.labels is None:
-        return [i for i, value in enumerate(node.values) if any(scrubber.secrets_of(node.name, value, True))]
+        return [i for i, value in enumerate(node.values) if any(scrubber.secrets_of(name, value, True))]
     # The name speaks of the values. A label is suspect by its own content, or if it gives its value away.
     is_loaded = node.values is node.labels  # then the values are not at hand
     return [
         index
         for index, (label, value) in enumerate(zip(node.labels, node.values, strict=True))
         if any(scrubber.secrets_of("", label))
-        or (not is_loaded and any(s.text in str(label) for s in scrubber.secrets_of(node.name, value)))
+        or (not is_loaded and any(s.text in str(label) for s in scrubber.secrets_of(name, value)))
     ]
 
 

@@ -2,16 +2,20 @@
 
 import copy
 import math
-from bisect import bisect_right
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Any, TypeAlias
 
-from attrs import frozen
+from attrs import field, frozen
 
-from .._util.errors import DefinitionError, SpaceError, brief, finite_number
-from .._util.literals import MAX_NESTING, identity
+from .._util.errors import SpaceError, brief
+from .._util.literals import MAX_NESTING
+from .clauses import Clause, holds
+from .lattice import Lattice
+from .nodes import Categorical as Categorical
+from .nodes import Node as Node
+from .nodes import Numeric as Numeric
+from .nodes import is_constant, is_continuous
 
 Config: TypeAlias = dict[str, Any]
 
@@ -19,148 +23,41 @@ Config: TypeAlias = dict[str, Any]
 Point: TypeAlias = tuple[Any, ...]
 
 
-@frozen
-class Normal:
-    """A bell-shaped prior, in the user's units."""
-
-    mean: float
-    std: float
-
-
-@frozen(kw_only=True)
-class _Node:
-    name: str
-    path: str  # such as "model['svm'].C"; unlike the name, it is unique
-    parent: int = -1  # the position of the choice that this parameter hangs from, or -1
-    option: int = 0  # the parent's option under which it is active
-    prior_strength: float = 10.0
-
-
-# With slots, a cached property needs `__getattr__`, which slows down the reading of every attribute.
-@frozen(kw_only=True, slots=False)
-class Numeric(_Node):
-    """A range. Its coordinate in a point is the value itself."""
-
-    low: float
-    high: float
-    log: bool = False
-    integer: bool = False
-    prior: tuple[float, ...] | Normal | None = None
-
-    @cached_property
-    def _scale(self) -> tuple[float, float]:
-        # Half a step on each side gives the end values of an integer range their fair share.
-        pad = 0.5 if self.integer else 0.0
-        low = self.low - pad
-        high = self.high + pad
-        return (math.log(low), math.log(high) - math.log(low)) if self.log else (low, high - low)
-
-    def from_unit(self, unit: float) -> float:
-        """The value at ``unit`` in [0, 1] along the range, on its own scale."""
-        start, width = self._scale
-        value = start + unit * width
-        if self.log:
-            value = math.exp(value)
-        if self.integer:
-            value = round(value)
-        return self.low if value < self.low else self.high if value > self.high else value
-
-    def to_unit(self, value: float) -> float:
-        start, width = self._scale
-        return ((math.log(value) if self.log else value) - start) / width
-
-    def coordinate(self, value: Any) -> float:
-        try:
-            number = finite_number(f"{self.path}: the value", value)
-        except DefinitionError as error:
-            raise SpaceError(str(error)) from None
-        if self.integer:
-            if not number.is_integer():
-                raise SpaceError(f"{self.path}: {value} is not a whole number")
-            number = int(value)
-        if not self.low <= number <= self.high:
-            raise SpaceError(f"{self.path}: {value} is outside {self.low} to {self.high}")
-        return number
-
-
-@frozen(kw_only=True, slots=False)
-class Categorical(_Node):
-    """A choice, a branch or (with one value) a constant. Its coordinate is the option's index."""
-
-    values: tuple[Any, ...]
-    labels: tuple[Any, ...] | None = None
-    prior: tuple[float, ...] | None = None
-
-    @property
-    def shown(self) -> tuple[Any, ...]:
-        """The labels, or the values where there are none."""
-        return self.labels or self.values
-
-    @cached_property
-    def mutable(self) -> frozenset[int]:
-        """The options that are handed out as copies, so that no trial can change another's."""
-        return frozenset(index for index, value in enumerate(self.values) if _needs_copy(value))
-
-    @cached_property
-    def _indices(self) -> tuple[dict[tuple[Any, ...], int], ...]:
-        """By value, and by label."""
-        return tuple(
-            {identity(key): i for i, key in enumerate(keys)} for keys in (self.values, self.labels or ())
-        )
-
-    def from_unit(self, unit: float) -> int:
-        count = len(self.values)
-        return int(unit * count) if unit < 1 else count - 1
-
-    def coordinate(self, value: Any, label_first: bool = False) -> int:
-        """The index of an option, given as its value or its label."""
-        key = identity(value)
-        for indices in self._indices[:: -1 if label_first else 1]:
-            if key in indices:
-                return indices[key]
-        if type(value) in (int, float):
-            for index, option in enumerate(self.values):
-                if type(option) in (int, float) and option == value:
-                    return index
-        raise SpaceError(f"{self.path}: {brief(value)} is not one of {brief(list(self.shown))}")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # The cached indices hold object addresses, which mean nothing in a copy.
-        return _rebuild, ({field.name: getattr(self, field.name) for field in self.__attrs_attrs__},)
-
-
-Node = Numeric | Categorical
-
-
-def _rebuild(fields: dict[str, Any]) -> Categorical:
-    return Categorical(**fields)
-
-
-def _needs_copy(value: Any) -> bool:
-    if type(value) is object:  # a sentinel is nothing but its identity
-        return False
-    try:
-        return copy.deepcopy(value) is not value
-    except Exception:  # it holds a lock or a connection, so it is meant to be shared
-        return False
-
-
 @frozen(slots=False)
 class Space:
-    """The parameters, depth first, so that each comes after the choice that it hangs from."""
+    """The parameters, depth first, so that each comes after those that it depends on.
+
+    ``counted`` is the number of configs that conditions, forbidden clauses and a sweep's ``valid`` leave.
+    """
 
     nodes: tuple[Node, ...]
+    counted: float | None = field(default=None, kw_only=True, eq=False)
 
     def config(self, point: Point) -> Config:
         """The config as the objective gets it: a new dict, with copies of mutable values."""
-        return self._decode(point, copy_objects=True)
+        config = self._decode(point, copy.deepcopy)
+        return self._nested(config, point) if self._has_groups else config
 
     def originals(self, point: Point) -> Config:
         """The config with the very objects that the space was given; only containers are copied."""
-        return self._decode(point, copy_objects=False)
+        config = self._decode(point, _copy_containers)
+        return self._nested(config, point) if self._has_groups else config
 
     def labels(self, point: Point) -> Config:
         """The config with labels in place of labelled objects."""
+        labels = self.flat_labels(point)
+        return self._nested(labels, point) if self._has_groups else labels
+
+    def flat(self, point: Point) -> Config:
+        """The values of ``originals`` by dotted name."""
+        config = self._decode(point, _copy_containers)
+        for position, option in self.group_options:
+            if point[position] == option:
+                del config[self.nodes[position].name]
+        return config
+
+    def flat_labels(self, point: Point) -> Config:
+        """The labels by dotted name. An option that is a group has its label too, beside its members."""
         return {
             node.name: value if isinstance(node, Numeric) else node.shown[value]
             for node, value in zip(self.nodes, point, strict=True)
@@ -171,31 +68,41 @@ class Space:
         """Check a config, and give its point. Constants may be left out; labels may stand for objects."""
         if not isinstance(config, Mapping):
             raise SpaceError(f"a config must be a dict, not {brief(config)}")
-        point: list[Any] = []
-        unused = dict(config)
-        for node in self.nodes:
-            if node.parent >= 0 and point[node.parent] != node.option:
-                point.append(None)
-            elif isinstance(node, Categorical) and len(node.values) == 1 and node.name not in unused:
-                point.append(0)
-            elif node.name in unused:
-                point.append(node.coordinate(unused.pop(node.name)))
-            else:
-                raise SpaceError(f"{node.path}: missing from the config")
-        if unused:
-            raise SpaceError(f"{next(iter(unused))}: not an active parameter of the space")
+        point: list[Any] = [None] * len(self.nodes)
+        self._encode(_Unused(config), -1, 0, point)
         return tuple(point)
 
     def from_units(self, units: Sequence[float]) -> Point:
         """The point at a position in the unit cube, which has one axis for each node."""
+        if self.is_conditional:
+            return self.settled(node.draw(unit) for node, unit in zip(self.nodes, units, strict=False))
         point: list[Any] = []
-        for position, parent, option, from_unit in self._scalers:
-            point.append(from_unit(units[position]) if parent < 0 or point[parent] == option else None)
+        for position, parent, option, draw in self._scalers:
+            point.append(draw(units[position]) if parent < 0 or point[parent] == option else None)
         return tuple(point)
 
+    def settled(self, coordinates: Iterable[Any]) -> Point:
+        """The point that has these coordinates, one for each node, wherever they are active."""
+        point: list[Any] = []
+        for node, coordinate in zip(self.nodes, coordinates, strict=True):
+            point.append(coordinate if node.is_active(point) else None)
+        return tuple(point)
+
+    def is_settled(self, point: Point) -> bool:
+        """Whether it has coordinates for the active parameters, and for no other."""
+        return all((point[position] is None) != node.is_active(point) for position, node in self._optional)
+
+    def is_forbidden(self, point: Point) -> bool:
+        return holds(self.forbidden, point, self._value)
+
     @cached_property
-    def _scalers(self) -> list[tuple[int, int, int, Callable[[float], Any]]]:
-        return [(i, node.parent, node.option, node.from_unit) for i, node in enumerate(self.nodes)]
+    def forbidden(self) -> Clause:
+        return tuple(term for node in self.nodes for term in node.forbidden)
+
+    @cached_property
+    def is_conditional(self) -> bool:
+        """Whether more than its branches decide what is active."""
+        return any(node.condition is not None for node in self.nodes)
 
     @cached_property
     def children(self) -> Mapping[tuple[int, int], list[int]]:
@@ -206,43 +113,44 @@ class Space:
         return children
 
     @cached_property
-    def size(self) -> float:
-        """The number of configs: an int, or infinity if there is a ``Float``."""
-        if any(isinstance(node, Numeric) and not node.integer for node in self.nodes):
-            return math.inf
-        return self._under(-1, 0, self._starts)
-
-    def point_at(self, index: int) -> Point:
-        """Config number ``index`` of a finite space. The last parameter changes fastest."""
-        point: list[Any] = [None] * len(self.nodes)
-        work = [(-1, 0, index)]
-        while work:
-            parent, option, index = work.pop()
-            for position in reversed(self.children.get((parent, option), ())):
-                index, rest = divmod(index, self._starts[position][-1])
-                node = self.nodes[position]
-                if isinstance(node, Numeric):
-                    point[position] = node.low + rest
-                else:
-                    starts = self._starts[position]
-                    point[position] = chosen = bisect_right(starts, rest) - 1
-                    work.append((position, chosen, rest - starts[chosen]))
-        return tuple(point)
+    def group_options(self) -> frozenset[tuple[int, int]]:
+        """Each ``(position, option)`` that is a group, whose members are then the choice's value."""
+        return frozenset(
+            (node.parent, node.option)
+            for node in self.nodes
+            if node.group and node.parent >= 0 and _starts_with(node.group, self.nodes[node.parent].keys)
+        )
 
     @cached_property
-    def _starts(self) -> list[Sequence[int]]:
-        """For each node, the number of configs before each of its options, and then in all."""
-        starts: list[Sequence[int]] = [()] * len(self.nodes)
-        for position, node in reversed(list(enumerate(self.nodes))):
-            if isinstance(node, Numeric):
-                starts[position] = range(int(node.high - node.low) + 2)
-            else:
-                sizes = (self._under(position, option, starts) for option in range(len(node.values)))
-                starts[position] = list(accumulate(sizes, initial=0))
-        return starts
+    def size(self) -> float:
+        """The number of configs: an int, or infinity if there is a ``Float`` without a step.
 
-    def _under(self, parent: int, option: int, starts: list[Sequence[int]]) -> int:
-        return math.prod(starts[child][-1] for child in self.children.get((parent, option), ()))
+        Unless they were ``counted``, that includes those that conditions and forbidden clauses rule out.
+        """
+        if self.counted is not None:
+            return self.counted
+        return math.inf if any(map(is_continuous, self.nodes)) else self.lattice.size
+
+    @cached_property
+    def lattice(self) -> Lattice:
+        """The configs of a finite space."""
+        return Lattice(self.nodes, self.children, self.nodes)
+
+    def point_at(self, index: int) -> Point:
+        """Config number ``index`` of a finite space that has no conditions."""
+        return self.lattice.point_at(index)
+
+    @cached_property
+    def _scalers(self) -> list[tuple[int, int, int, Callable[[float], Any]]]:
+        return [(i, node.parent, node.option, node.draw) for i, node in enumerate(self.nodes)]
+
+    @cached_property
+    def _optional(self) -> list[tuple[int, Node]]:
+        return [(i, node) for i, node in enumerate(self.nodes) if node.is_optional]
+
+    @cached_property
+    def _has_groups(self) -> bool:
+        return any(node.group for node in self.nodes)
 
     @cached_property
     def _decoders(self) -> list[tuple[int, str, Categorical | None]]:
@@ -251,7 +159,15 @@ class Space:
             for i, node in enumerate(self.nodes)
         ]
 
-    def _decode(self, point: Point, copy_objects: bool) -> Config:
+    @cached_property
+    def _places(self) -> list[tuple[int, str, tuple[str, ...], str]]:
+        return [(i, node.name, node.group, node.key) for i, node in enumerate(self.nodes)]
+
+    def _value(self, position: int, coordinate: Any) -> Any:
+        node = self.nodes[position]
+        return node.values[coordinate] if isinstance(node, Categorical) else coordinate
+
+    def _decode(self, point: Point, copied: Callable[[Any], Any]) -> Config:
         config = {}
         for position, name, choice in self._decoders:
             if (coordinate := point[position]) is None:
@@ -259,12 +175,94 @@ class Space:
             if choice is None:
                 config[name] = coordinate
             elif coordinate in choice.mutable:
-                config[name] = (copy.deepcopy if copy_objects else _copy_containers)(
-                    choice.values[coordinate]
-                )
+                config[name] = copied(choice.values[coordinate])
             else:
                 config[name] = choice.values[coordinate]
         return config
+
+    def _nested(self, flat: Config, point: Point) -> Config:
+        config: Config = {}
+        for position, name, group, key in self._places:
+            if point[position] is not None and (position, point[position]) not in self.group_options:
+                holder = config
+                for outer in group:
+                    holder = holder.setdefault(outer, {})
+                holder[key] = flat[name]
+        return config
+
+    def _encode(self, unused: "_Unused", parent: int, option: int, point: list[Any]) -> None:
+        """Fill in the coordinates below one option, which must use up the config."""
+        children = self.children
+        work = children[parent, option][::-1]
+        while work:
+            position = work.pop()
+            node = self.nodes[position]
+            if node.condition is not None and not node.is_active(point):
+                continue
+            holder, key = (unused.opened(node.group), node.key) if node.group else (unused, node.name)
+            if key in holder:
+                value = holder.pop(key)
+                try:
+                    point[position] = node.coordinate(value)
+                except SpaceError as refusal:
+                    self._encode_group_option(position, value, point, refusal)
+                    continue
+            elif is_constant(node):
+                point[position] = 0
+            else:
+                raise SpaceError(f"{node.path}: missing from the config")
+            if below := children.get((position, point[position])):
+                work += below[::-1]
+        if unused and (name := unused.first_left()) is not None:
+            raise SpaceError(f"{name}: not an active parameter of the space")
+
+    def _encode_group_option(self, position: int, value: Any, point: list[Any], refusal: SpaceError) -> None:
+        """A value that is no plain option may fit one that is a group. The first that it fits is taken."""
+        node = self.nodes[position]
+        groups = sorted(option for choice, option in self.group_options if choice == position)
+        reasons = []
+        for option in groups if isinstance(value, Mapping) else ():
+            unused = _Unused()
+            unused.opened(node.group)[node.key] = value
+            attempt = [*point[:position], option, *point[position + 1 :]]
+            try:
+                self._encode(unused, position, option, attempt)
+            except SpaceError as error:
+                reasons.append(str(error))
+            else:
+                point[:] = attempt
+                return
+        if reasons:
+            why = "; ".join(reasons[:3])
+            raise SpaceError(f"{node.path}: the dict fits none of its options ({why})") from None
+        raise refusal
+
+
+class _Unused(dict[Any, Any]):
+    """What is left of a config, or of one of its groups, as it is encoded."""
+
+    def opened(self, group: tuple[str, ...]) -> "_Unused":
+        holder = self
+        for depth, key in enumerate(group, 1):
+            members = holder.get(key, {})
+            if not isinstance(members, Mapping):
+                raise SpaceError(f"{'.'.join(group[:depth])}: a group must be a dict, not {brief(members)}")
+            if not isinstance(members, _Unused):
+                holder[key] = _Unused(members)
+            holder = holder[key]
+        return holder
+
+    def first_left(self) -> str | None:
+        for key, value in self.items():
+            if not isinstance(value, _Unused):
+                return str(key)
+            if (inner := value.first_left()) is not None:
+                return f"{key}.{inner}"
+        return None
+
+
+def _starts_with(keys: tuple[str, ...], start: tuple[str, ...]) -> bool:
+    return keys[: len(start)] == start
 
 
 def _copy_containers(value: Any, depth: int = MAX_NESTING) -> Any:

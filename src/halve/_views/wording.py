@@ -7,6 +7,7 @@ from .._model.evaluation import Evaluation, Job
 from .._model.limits import Limits
 from .._model.plan import MAX_EVALUATIONS
 from .._model.result import Result, StopReason, budget_text, config_text, n_planned, score_text, size_text
+from .._space.secret_options import telling_name
 from .._util.redaction import REDACTED, is_credential
 from .._util.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
@@ -89,7 +90,7 @@ def best(e: Evaluation) -> str:
 
 def shown(name: str, value: object) -> str:
     """A parameter's value in full. A checkpoint holds no keys, but a sweep without one may."""
-    return REDACTED if is_credential(name, value) else value_text(value, 6)
+    return REDACTED if is_credential(telling_name(name), value) else value_text(value, 6)
 
 
 def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:

@@ -7,20 +7,22 @@ from typing import Any
 
 from attrs import evolve
 
-from .._space.configspace import is_configspace, tree_of
+from .._space.configspace import entries_of, is_configspace
+from .._space.nodes import Categorical, Distributed, Node, Numeric
 from .._space.parser import MAX_PARAMETERS, parse_space
-from .._space.space import Categorical, Node, Numeric, Space
+from .._space.space import Space
 from .._util.errors import SpaceError, UnsupportedSpace, brief
 from .._util.literals import identity
 
 _MAX_DEPTH = 12  # the time that ConfigSpace takes to build a space multiplies with each level
+_MOST_STEPS = 10_000
 
 
 def from_configspace(space: Any, drop: Iterable[str] = ()) -> dict[str, Any]:
     """A ``ConfigurationSpace`` as a dict of ``Float``, ``Int``, ``Choice`` and ``Branch``.
 
     ``drop`` names parameters to leave out, with the conditions and forbidden clauses that name them.
-    Raises ``UnsupportedSpace``, naming the parameter, for what a tree can't express.
+    What those can't express, such as a forbidden clause, is kept in entries of other kinds.
     """
     if not is_configspace(space):
         raise SpaceError(f"from_configspace takes a ConfigurationSpace, not {brief(space)}")
@@ -30,14 +32,14 @@ def from_configspace(space: Any, drop: Iterable[str] = ()) -> dict[str, Any]:
     for name in dropped:
         if name not in space:
             raise SpaceError(f"{name}: it is in drop, but the space has only {brief(list(space))}")
-    return tree_of(space, dropped, MAX_PARAMETERS)
+    return entries_of(space, dropped, MAX_PARAMETERS)
 
 
 def to_configspace(space: Any, name: str = "halve", seed: int | None = None) -> tuple[Any, dict[str, str]]:
     """A ``ConfigurationSpace``, and a dict from its parameters' names to those of ``space``.
 
     ConfigSpace needs unique names, so a name that is defined anew in another branch becomes
-    ``parent:option:name``. Labels stand for labelled objects.
+    ``parent:option:name``. Labels stand for labelled objects, and dotted names for groups.
     """
     try:
         import ConfigSpace
@@ -95,12 +97,21 @@ class _Exporter:
         return unique
 
     def _parameter(self, node: Node, name: str) -> Any:
+        if node.condition is not None or node.forbidden or isinstance(node, Distributed):
+            raise UnsupportedSpace(
+                f"{node.path}: a distribution, a forbidden clause or a condition that is no branch "
+                "is not converted back; keep the space that it came from"
+            )
         try:
             return self._range(node, name) if isinstance(node, Numeric) else self._choice(node, name)
         except (ValueError, TypeError) as error:
             raise UnsupportedSpace(f"{node.path}: ConfigSpace can't hold it: {error}") from error
 
     def _range(self, node: Numeric, name: str) -> Any:
+        if node.step:
+            if node.count > _MOST_STEPS:
+                raise ValueError(f"it has no steps, and {node.count:,} values are too many to list")
+            return self._library.OrdinalHyperparameter(name, [node.at(i) for i in range(node.count)])
         kind = self._library.Integer if node.integer else self._library.Float
         made = kind(name, (node.low, node.high), log=node.log)
         slack = 0 if node.log else 1e-6 * (node.high - node.low)

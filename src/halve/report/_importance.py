@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._model.result import Result
-from .._space.space import Categorical, Node, Numeric
+from .._space.space import Node, Numeric, Space
 from ._frame import Array, Frame
 
 _MOST_TRIALS = 5000
@@ -42,7 +42,8 @@ def importance_of(frame: Frame) -> dict[str, float]:
         return {}
     budgets = frame.budget[rows][:, None] == np.unique(frame.budget[rows])
     knots = int(np.clip(min(len(rows) // 4, _MOST_TERMS) // len(frame.parameters) + 1, 3, 8))
-    terms = [_terms(node, values[rows], knots, _reach(frame, node)) for node, values in frame.parameters]
+    reaches = _reaches(frame.result.space)
+    terms = [_terms(node, values[rows], knots, reaches[node.path]) for node, values in frame.parameters]
     shares = _shares(terms, budgets, _tamed(frame.score[rows], budgets))
     named = {node.path: share for (node, _), share in zip(frame.parameters, shares, strict=False)}
     return dict(sorted(named.items(), key=lambda item: -item[1]))
@@ -56,14 +57,16 @@ def _tamed(scores: Array, budgets: Array) -> Array:
     return np.asarray(np.arcsinh(np.clip(distances, -30 * scale, 30 * scale) / scale / 2))
 
 
-def _reach(frame: Frame, node: Node) -> float:
-    """The share of the space in which a parameter is active."""
-    reach = 1.0
-    while node.parent >= 0:
-        node = frame.result.space.nodes[node.parent]
-        assert isinstance(node, Categorical)
-        reach /= len(node.values)
-    return reach
+def _reaches(space: Space) -> dict[str, float]:
+    """The share of the space in which each parameter is active, by path. Conditions call for an estimate."""
+    reaches: list[float] = []
+    if space.is_conditional:
+        units = np.random.default_rng(0).random((1000, len(space.nodes))).tolist()
+        reaches = np.mean([[c is not None for c in space.from_units(row)] for row in units], axis=0).tolist()
+    else:
+        for node in space.nodes:
+            reaches.append(1.0 if node.parent < 0 else reaches[node.parent] / space.nodes[node.parent].count)
+    return {node.path: reach for node, reach in zip(space.nodes, reaches, strict=True)}
 
 
 def _terms(node: Node, values: Array, knots: int, reach: float) -> _Terms:

@@ -81,7 +81,7 @@ def _winner(result: Result, best: Evaluation) -> str:
         notes += f"<p>{_text(str(comparison))}</p>"
     lists = "".join(
         f"<h3>{heading}</h3>{_pairs(_settings(values), 'settings')}"
-        for heading, values in (("Config", best.labels), ("Metrics", best.metrics))
+        for heading, values in (("Config", best.space.flat_labels(best.point)), ("Metrics", best.metrics))
         if values
     )
     heading = "Winner" if result.finished else "Best so far"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .._space.space import Categorical, Node, Numeric
+from .._space.nodes import Categorical, Distributed, Node, Numeric
 from .._util.text import clip
 from .._views.wording import shown
 from ._frame import Array, Frame
@@ -44,7 +44,7 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
     title = label(node.path, 40)
     if isinstance(node, Numeric):
         x = values
-        axis = _range_axis(node)
+        axis = _range_axis(node, values)
     else:
         x, axis = _option_axis(frame, node, values)
         if len(axis["tickvals"]) < len(np.unique(values[~np.isnan(values)])):
@@ -82,12 +82,15 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
     return chart(title, traces, scores, axis, height, xaxis2=edge | {"overlaying": "x"})
 
 
-def _range_axis(node: Numeric) -> Spec:
+def _range_axis(node: Numeric, values: Array) -> Spec:
+    low, high = node.low, node.high
+    if isinstance(node, Distributed) and (span := (np.nanmin(values), np.nanmax(values)))[0] < span[1]:
+        low, high = map(float, span)  # its bounds are far out in its tails
     if node.log:
-        return log_axis(node.low, node.high, padding=0.04)
-    padding = 0.04 * (node.high - node.low or 1)
-    axis: Spec = {"range": [node.low - padding, node.high + padding]}
-    return axis | {"dtick": 1} if node.integer and node.high - node.low < 8 else axis
+        return log_axis(low, high, padding=0.04)
+    padding = 0.04 * (high - low or 1)
+    axis: Spec = {"range": [low - padding, high + padding]}
+    return axis | {"dtick": 1} if node.integer and high - low < 8 else axis
 
 
 def _option_axis(frame: Frame, node: Categorical, values: Array) -> tuple[Array, Spec]:

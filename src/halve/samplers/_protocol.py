@@ -10,6 +10,7 @@ from attrs import define
 
 from .._model.evaluation import Evaluation
 from .._model.goal import Goal
+from .._space.region import Region
 from .._space.space import Point, Space
 
 
@@ -27,7 +28,7 @@ class Request:
     Attributes:
         index: the trial's position among the plan's first-round trials, not counting initial configs.
             None for a trial that refills a later round.
-        attempt: 0, or more if earlier proposals for this trial were configs already tried.
+        attempt: 0, or more if earlier proposals for this trial were rejected, or were configs already tried.
         budget: the budget at which the trial starts.
         budgets: the plan's budgets, ascending, when the trial's bracket was added.
         horizon: the range of ``index`` over the brackets that were added together with the trial's.
@@ -38,6 +39,7 @@ class Request:
         warm_start: an earlier sweep's evaluations, in this space. A value may be out of range, and
             an active parameter that the earlier sweep lacked is None.
         tried: the points proposed so far.
+        region: the configs that may be run, unless all the space's may. ``is_valid`` asks it.
         cache: the sampler's own, for one run. It starts empty on resume, which must change no proposal.
     """
 
@@ -57,10 +59,17 @@ class Request:
     pending: Sequence[Pending] = ()
     misleading: tuple[int, ...] = ()
     weighs_cost: bool = False
+    region: Region | None = None
 
     @property
     def maximize(self) -> bool:
         return self.goal.direction == "maximize"
+
+    def is_valid(self, proposal: Mapping[str, Any] | Point) -> bool:
+        """Whether the sweep's ``valid``, and the space's forbidden clauses, allow a config or a point."""
+        if self.region is None:
+            return True
+        return self.region.allows(proposal if isinstance(proposal, tuple) else self.space.encode(proposal))
 
     def uniforms(self, n: int) -> list[float]:
         """``n`` numbers in [0, 1), fixed by the seed, trial id and attempt on every platform."""

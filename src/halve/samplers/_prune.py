@@ -8,9 +8,12 @@ from .._model.evaluation import Evaluation
 from .._model.goal import Goal
 from .._model.result import Result
 from .._model.warm_start import translate
-from .._space.parameters import Float, Int, written_choice
+from .._space.constraints import with_clauses
+from .._space.nodes import Categorical, Distributed, Normal, Numeric
+from .._space.options import ATOMS
+from .._space.parameters import Float, Group, Int, written_choice
 from .._space.parser import MAX_OPTIONS, parse_space
-from .._space.space import Categorical, Normal, Numeric, Point, Space
+from .._space.space import Point, Space
 from .._util.errors import DefinitionError, brief, finite_number, positive_number, whole_number
 from ._tree.learners import Archive, OptionRanks
 from ._tree.model import Learners, final_ranks
@@ -56,7 +59,7 @@ def prune(
         keep_min=keep_min if best else MAX_OPTIONS,  # failures alone rule nothing out
         narrow=narrow,
     )
-    return pruner.subspace(-1, 0)
+    return pruner.subspace(-1, 0, depth=0)
 
 
 @frozen(kw_only=True)
@@ -69,21 +72,31 @@ class _Pruner:
     keep_min: int
     narrow: float | None
 
-    def subspace(self, parent: int, option: int) -> dict[str, Any]:
+    def subspace(self, parent: int, option: int, depth: int) -> dict[str, Any]:
+        """The entries below an option, as they are written ``depth`` groups deep."""
         entries: dict[str, Any] = {}
         for position in self.space.children.get((parent, option), ()):
             node = self.space.nodes[position]
-            entries[node.name] = (
-                self._range(position, node) if isinstance(node, Numeric) else self._choice(position, node)
-            )
+            holder = entries
+            for key in node.group[depth:]:
+                holder = holder.setdefault(key, Group())
+            entry = self._range(position, node) if isinstance(node, Numeric) else self._choice(position, node)
+            holder[node.key] = with_clauses(entry, node, self.space.nodes)
         return entries
 
     def _choice(self, position: int, node: Categorical) -> Any:
         dropped = self._ruled_out(position)
         kept = [option for option in range(len(node.values)) if option not in dropped]
+        values = [node.values[option] for option in kept]
         labels = None if node.labels is None else [node.labels[option] for option in kept]
-        branches = [self.subspace(position, option) for option in kept]
-        return written_choice([node.values[option] for option in kept], labels, branches)
+        if not any((position, option) in self.space.group_options for option in kept):
+            return written_choice(values, labels, [self.subspace(position, o, len(node.group)) for o in kept])
+        # A group is known by its position, which is about to change.
+        labels = labels or [
+            v if type(v) in ATOMS else f"option {o}" for o, v in zip(kept, values, strict=True)
+        ]
+        values = [self.subspace(position, option, len(node.keys)) or node.values[option] for option in kept]
+        return written_choice(values, labels, ())
 
     def _ruled_out(self, position: int) -> set[int]:
         """By the tree's final weights, but forgetting no trial: samplers give up early on the worst."""
@@ -102,6 +115,8 @@ class _Pruner:
         return weak - {self.protected[position]}
 
     def _range(self, position: int, node: Numeric) -> Any:
+        if isinstance(node, Distributed):
+            return node.distribution
         low, high = self._bounds(position, node)
         prior: Any
         if isinstance(node.prior, Normal):
@@ -111,9 +126,8 @@ class _Pruner:
         else:
             prior = [value for value in node.prior or () if low <= value <= high] or None
         kind: Any = Int if node.integer else Float
-        return kind(
-            low, high, log=node.log, prior=prior, prior_strength=node.prior_strength if prior else None
-        )
+        strength = node.prior_strength if prior else None
+        return kind(low, high, log=node.log, step=node.step, prior=prior, prior_strength=strength)
 
     def _bounds(self, position: int, node: Numeric) -> tuple[float, float]:
         archive = self.learners[position]
@@ -122,9 +136,9 @@ class _Pruner:
             return node.low, node.high
         low, high = archive.span(self.narrow)
         if best is not None and node.low <= best <= node.high:
-            low = min(low, best)
-            high = max(high, best)
-        if node.integer and low == high:
-            low = max(low - 1, node.low)
-            high = min(high + 1, node.high)
+            low = min(low, node.nearest(best))
+            high = max(high, node.nearest(best))
+        if node.gap and low == high:
+            low = node.nearest(low - node.gap)
+            high = node.nearest(high + node.gap)
         return (low, high) if node.to_unit(low) < node.to_unit(high) else (node.low, node.high)

@@ -1,11 +1,14 @@
 """The samplers that don't learn."""
 
-from typing import TypeGuard
+from collections.abc import Callable
 
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from .._model.schedules import random_search_configs
-from .._space.space import Node, Numeric, Point, Space
+from .._space.lattice import Lattice
+from .._space.nodes import Numeric
+from .._space.region import Listing
+from .._space.space import Point
 from .._util.errors import whole_number
 from ._protocol import BuiltIn, Request
 
@@ -14,7 +17,7 @@ _LARGEST_CUBE = 2**16  # in cells; a longer plan gets several, so that none take
 
 @frozen
 class Random(BuiltIn):
-    """Draws each parameter uniformly on its scale. Priors are ignored."""
+    """Draws each parameter uniformly on its scale, or from its own distribution. Priors are ignored."""
 
     never_repeats = True
 
@@ -52,7 +55,7 @@ def _points(given: int) -> int:
 class Grid(BuiltIn):
     """Goes through every combination in order, the last parameter fastest.
 
-    A ``Float`` gets ``points`` values, evenly spaced on its scale, both ends included.
+    A ``Float`` without a step gets ``points`` values, evenly spaced on its scale, both ends included.
     Trials beyond the grid's end are drawn at random.
     """
 
@@ -60,34 +63,38 @@ class Grid(BuiltIn):
 
     def propose(self, request: Request) -> Point:
         if not request.cache:
-            request.cache["grid"] = Space(tuple(map(self._stepped, request.space.nodes)))
-        grid: Space = request.cache["grid"]
+            request.cache["grid"] = self._numbering(request)
+        point_at = request.cache["grid"]
         if request.index is None or request.attempt:
             # The next point that is free, once initial configs or refills have taken some out of turn.
             free = request.cache.get("free", 0)
-            while free < grid.size and self._at(grid, free, request) in request.tried:
+            while (point := point_at(free)) is not None and point in request.tried:
                 free += 1
-            request.cache["free"] = index = free
+            request.cache["free"] = free
         else:
-            index = request.index
-        return self._at(grid, index, request) if index < grid.size else Random().propose(request)
+            point = point_at(request.index)
+        return point or Random().propose(request)
 
-    def _stepped(self, node: Node) -> Node:
-        return evolve(node, low=0, high=self.points - 1, integer=True) if _is_float(node) else node
+    def _numbering(self, request: Request) -> Callable[[int], Point | None]:
+        space = request.space
+        axes = (_Levels(n, self.points) if isinstance(n, Numeric) and not n.gap else n for n in space.nodes)
+        grid = Lattice(space.nodes, space.children, axes)
+        if request.region is not None:
+            return Listing(request.region.listed(grid)).get
+        return lambda index: grid.point_at(index) if index < grid.size else None
 
-    def _at(self, grid: Space, index: int, request: Request) -> Point:
-        return tuple(
-            self._step(node, coordinate) if coordinate is not None and _is_float(node) else coordinate
-            for node, coordinate in zip(request.space.nodes, grid.point_at(index), strict=True)
-        )
 
-    def _step(self, node: Numeric, step: int) -> float:
-        if step in (0, self.points - 1):
-            return node.high if step else node.low
-        value = node.from_unit(step / (self.points - 1))
+@frozen
+class _Levels:
+    """The values that a grid gives a continuous range."""
+
+    node: Numeric
+    count: int
+
+    def at(self, index: int) -> float:
+        node = self.node
+        if index in (0, self.count - 1):
+            return node.ends[bool(index)]
+        value = node.from_unit(index / (self.count - 1))
         tidy = float(f"{value:.12g}")  # 0.001, not 0.0010000000000000002
         return tidy if abs(node.to_unit(tidy) - node.to_unit(value)) < 1e-9 else value
-
-
-def _is_float(node: Node) -> TypeGuard[Numeric]:
-    return isinstance(node, Numeric) and not node.integer

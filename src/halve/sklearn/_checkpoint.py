@@ -100,7 +100,7 @@ class Checkpoint:
     def _path(self, digest: Callable[[Any], str], version: str) -> Path:
         if not self.is_folder:
             return self.target
-        definition = version, self.plan.brackets, self.evaluator.space.plain, self.seed
+        definition = version, self.plan.brackets, self.evaluator.space.outline, self.seed
         return self.target / f"{digest(definition)}.jsonl"
 
     def _take_over_old_files(self) -> None:

@@ -6,26 +6,27 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from attrs import evolve
+from attrs import asdict, evolve
 from scipy import stats
 from sklearn.model_selection import ParameterGrid
 
 from .._space.foreign import tuner_of
-from .._space.options import is_vector, items_of
-from .._space.parameters import Branch, Choice, Float, Int
+from .._space.options import is_group, is_vector, items_of
+from .._space.parameters import Branch, Choice, Float, Group, Int
 from .._space.parser import MAX_DEPTH, parse_space
-from .._space.space import Categorical, Node, Point, Space
+from .._space.space import Categorical, Config, Node, Point, Space
 from .._util.errors import DefinitionError, SpaceError, brief
 from .._util.literals import NotLiteral, identity, to_json, unwrapped
 
 _WHICH_DICT = "(dict)"  # the choice among a list of dicts
 _TAIL = 1e-4  # the quantiles 0 and 1 may be infinite, or outside the support
+_ALWAYS_OUTLINED = {"parent", "option", "prior_strength", "log", "integer", "labels", "prior"}
 
 Draw = Callable[[Any], Any]
 
 
 class SearchSpace:
-    """``plain`` has labels in place of objects, so that any search can be journaled.
+    """``plain`` has labels in place of objects, so that any search can be journaled, and no groups.
 
     A distribution is searched by its quantile, which keeps its shape and lets the sampler learn it.
     """
@@ -33,12 +34,12 @@ class SearchSpace:
     def __init__(self, given: Any) -> None:
         self._draws: dict[str, tuple[str, Draw]] = {}
         self._full = parse_space(self._root(given))
-        self.plain = Space(tuple(map(_without_objects, self._full.nodes)))
+        self.plain = Space(tuple(map(_plain, self._full.nodes)))
 
     @property
     def names(self) -> list[str]:
         """The estimator's parameters that are searched."""
-        names = (node.name for node in self._full.nodes if node.name != _WHICH_DICT)
+        names = (node.keys[0] for node in self._full.nodes if node.name != _WHICH_DICT)
         return list(dict.fromkeys(self._draws[name][0] if name in self._draws else name for name in names))
 
     @property
@@ -46,11 +47,32 @@ class SearchSpace:
         """What ``plain`` leaves out."""
         return [node.values for node in self._full.nodes if isinstance(node, Categorical)], self._draws
 
+    @property
+    def outline(self) -> Any:
+        """``plain``, for the name of a checkpoint. A field that it doesn't use must not change that."""
+
+        def is_kept(field: Any, value: Any) -> bool:
+            return field.name in _ALWAYS_OUTLINED or value != field.default
+
+        return {"nodes": [asdict(node, recurse=False, filter=is_kept) for node in self.plain.nodes]}
+
     def params(self, point: Point) -> dict[str, Any]:
+        groups = {
+            node.group[:depth]
+            for node, value in zip(self._full.nodes, point, strict=True)
+            if value is not None and node.key in self._draws
+            for depth in range(1, len(node.group) + 1)
+        }
+        return self._drawn(self._full.originals(point), (), groups)
+
+    def _drawn(self, config: Config, group: tuple[str, ...], groups: set[tuple[str, ...]]) -> Config:
+        """The config with values in place of quantiles and seeds. ``groups`` are those that hold any."""
         params = {}
-        for name, value in self._full.originals(point).items():
+        for name, value in config.items():
             if name in self._draws:
                 params[self._draws[name][0]] = self._draws[name][1](value)
+            elif (inner := (*group, name)) in groups:
+                params[name] = self._drawn(value, inner, groups)
             elif name != _WHICH_DICT:
                 params[name] = value
         return params
@@ -60,8 +82,8 @@ class SearchSpace:
         return tuple(
             identity(drawn)
             if value is not None
-            and node.name in self._draws
-            and type(drawn := self._draws[node.name][1](value)) is int
+            and node.key in self._draws
+            and type(drawn := self._draws[node.key][1](value)) is int
             else value
             for node, value in zip(self._full.nodes, point, strict=True)
         )
@@ -84,6 +106,9 @@ class SearchSpace:
             if isinstance(entry, Branch) and isinstance(entry.branches, Mapping):
                 branches = {key: self._convert(branch, depth + 1) for key, branch in entry.branches.items()}
                 entry = evolve(entry, branches=branches)
+            elif is_group(entry):
+                members = self._convert(entry, depth + 1)
+                entry = Group(members) if isinstance(entry, Group) else members
             elif hasattr(entry, "rvs") and tuner_of(entry) != "skopt":  # whose `rvs` gives lists
                 name, entry = self._distribution(name, entry)
             elif isinstance(entry, tuple):
@@ -169,7 +194,8 @@ def _distinct(name: str, vector: Any) -> Choice:
     return Choice(list({identity(option): option for option in options}.values()))
 
 
-def _without_objects(node: Node) -> Node:
+def _plain(node: Node) -> Node:
+    node = evolve(node, group=())
     if not isinstance(node, Categorical):
         return node
     shown = node.shown

@@ -25,7 +25,11 @@ class Default(BuiltIn):
             from .search import Search
 
             request.cache["search"] = Search(request)
-        return request.cache["search"].propose(request) or opening(request)
+        found: Point | None = request.cache["search"].propose(request)
+        if found:
+            return found
+        # Each point that is rejected would have the search made again.
+        return opening(request) if request.region is None else request.region.draw(request.rng())
 
 
 def _has_evidence(request: Request) -> bool:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from ..._space.space import Categorical, Node, Numeric, Point, Space
+from ..._space.clauses import Clause
+from ..._space.nodes import Categorical, Distributed, Node, Numeric, is_constant
+from ..._space.space import Point, Space
 from .linalg import Array
 
 _WIDEST_CODE = 24  # a choice with more options than this gets random codes instead of one column each
@@ -25,7 +27,7 @@ class Encoding:
         self.axis_of: list[int] = []  # for each node; -1 for a constant
         known: dict[tuple[Any, ...], int] = {}
         for node in space.nodes:
-            if isinstance(node, Categorical) and len(node.values) == 1:
+            if is_constant(node):
                 self.axis_of.append(-1)
                 continue
             self.axis_of.append(known.setdefault(_likeness(node), len(self.axes)))
@@ -46,13 +48,9 @@ class Encoding:
         self._codes = {int(axis): _codes(int(self.cells[axis])) for axis in np.flatnonzero(~self.ordered)}
         widths = [np.full(codes.shape[1], axis) for axis, codes in self._codes.items()]
         self.axis_of_feature = np.concatenate([np.flatnonzero(self.ordered), *widths])
-        self._log_integers = [
-            (axis, node)
-            for axis, node in enumerate(self.axes)
-            if isinstance(node, Numeric) and node.integer and node.log and node.high < 2**40
-        ]
+        self._uneven = [(axis, node) for axis, node in enumerate(self.axes) if _has_uneven_cells(node)]
         self._even = np.isfinite(self.cells)
-        self._even[[axis for axis, _ in self._log_integers]] = False
+        self._even[[axis for axis, _ in self._uneven]] = False
 
     def row(self, point: Point) -> list[float]:
         row = [math.nan] * len(self.axes)
@@ -73,19 +71,23 @@ class Encoding:
         return min(max(node.to_unit(coordinate), -_OVERHANG), 1 + _OVERHANG)
 
     def point(self, row: Sequence[float]) -> Point:
-        """The point of a row whose active axes are all in [0, 1]."""
+        """The point of a row. An active axis that is NaN counts as its middle."""
         point: list[Any] = []
         for node, axis in zip(self.space.nodes, self.axis_of, strict=True):
-            if node.parent >= 0 and point[node.parent] != node.option:
+            if not node.is_active(point):
                 point.append(None)
             elif axis < 0:
                 point.append(0)
-            elif isinstance(node, Numeric):
-                unit = row[axis]
-                point.append(node.low if unit <= 0 else node.high if unit >= 1 else node.from_unit(unit))
             else:
-                point.append(self._options[axis][node.from_unit(row[axis])])
+                unit = row[axis]
+                point.append(self._coordinate(axis, unit if unit == unit else 0.5))
         return tuple(point)
+
+    def _coordinate(self, axis: int, unit: float) -> Any:
+        node = self.axes[axis]
+        if isinstance(node, Categorical):
+            return self._options[axis][node.from_unit(unit)]
+        return node.from_unit(unit) if 0 < unit < 1 else node.ends[unit > 0]
 
     def settle(self, units: Array) -> Array:
         """The rows of the configs nearest to arbitrary positions."""
@@ -93,12 +95,9 @@ class Encoding:
         if self._even.any():
             cells = self.cells[self._even]
             rows[:, self._even] = (np.minimum(np.floor(rows[:, self._even] * cells), cells - 1) + 0.5) / cells
-        for axis, node in self._log_integers:
-            start = math.log(node.low - 0.5)
-            width = math.log((node.high + 0.5) / (node.low - 0.5))
-            values = np.rint(np.exp(start + rows[:, axis] * width))
-            rows[:, axis] = (np.log(np.minimum(np.maximum(values, node.low), node.high)) - start) / width
-        if self.branching:
+        for axis, node in self._uneven:
+            rows[:, axis] = _centred(node, rows[:, axis])
+        if self.branching or self.space.is_conditional:
             rows[~self._active(rows)] = np.nan
         return rows
 
@@ -114,20 +113,46 @@ class Encoding:
     def _active(self, rows: Array) -> Array:
         active = np.zeros(rows.shape, bool)
         reached: dict[int, Array] = {}
+        seen: dict[int, tuple[list[Any], Array]] = {}
         for (parent, option), children in self.space.children.items():  # parents come first
             here = reached[parent] if parent >= 0 else np.ones(len(rows), bool)
             if parent >= 0 and (axis := self.axis_of[parent]) >= 0:
                 here = here & ((rows[:, axis] * self.cells[axis]).astype(int) == option)
-            reached |= dict.fromkeys(children, here)
-            active[:, [self.axis_of[child] for child in children if self.axis_of[child] >= 0]] |= here[
-                :, None
-            ]
+            for child in children:
+                condition = self.space.nodes[child].condition
+                reached[child] = (
+                    here if condition is None else here & self._holds(condition, rows, reached, seen)
+                )
+                if self.axis_of[child] >= 0:
+                    active[:, self.axis_of[child]] |= reached[child]
         return active
+
+    def _holds(
+        self, clause: Clause, rows: Array, reached: dict[int, Array], seen: dict[int, tuple[list[Any], Array]]
+    ) -> Array:
+        """``seen`` keeps each tested parameter's distinct coordinates, and which of them each row has."""
+        holds = np.zeros(len(rows), bool)
+        for term in clause:
+            passes = np.ones(len(rows), bool)
+            for test in term:
+                if test.subject not in seen:
+                    seen[test.subject] = self._distinct(test.subject, rows, reached[test.subject])
+                coordinates, which = seen[test.subject]
+                passes &= np.array([test.passes(coordinate) for coordinate in coordinates])[which]
+            holds |= passes
+        return holds
+
+    def _distinct(self, position: int, rows: Array, active: Array) -> tuple[list[Any], Array]:
+        if (axis := self.axis_of[position]) < 0:
+            return [None, 0], active.astype(int)
+        units, which = np.unique(rows[:, axis], return_inverse=True)
+        return [None, *(self._coordinate(axis, unit) for unit in units.tolist())], (which + 1) * active
 
 
 def _likeness(node: Node) -> tuple[Any, ...]:
     if isinstance(node, Numeric):
-        return node.name, node.low, node.high, node.log, node.integer, node.prior
+        shape = node.distribution if isinstance(node, Distributed) else node.prior
+        return node.name, node.low, node.high, node.log, node.integer, node.step, shape
     if all(type(value) in (bool, int, float, str, type(None)) for value in node.shown):
         return node.name, tuple(map(repr, node.shown)), node.prior
     return (node.path,)
@@ -147,7 +172,25 @@ def _order(node: Node) -> list[int] | None:
 def _cells(node: Node) -> float:
     if isinstance(node, Categorical):
         return float(len(node.values))
-    return float(node.high - node.low + 1) if node.integer and node.high - node.low < 2**39 else math.inf
+    low, high = node.ends
+    steps = (high - low) / node.gap if node.gap else math.inf
+    return float(round(steps) + 1) if steps < 2**39 else math.inf
+
+
+def _has_uneven_cells(node: Node) -> TypeGuard[Numeric]:
+    if isinstance(node, Distributed):
+        return bool(node.step)
+    return isinstance(node, Numeric) and node.log and node.high < 2**40 * node.gap
+
+
+def _centred(node: Numeric, units: Array) -> Array:
+    """The positions of the values that ``units`` stand for."""
+    if node.step:
+        return np.array([node.to_unit(node.from_unit(unit)) for unit in units.tolist()])
+    start = math.log(node.low - 0.5)
+    width = math.log((node.high + 0.5) / (node.low - 0.5))
+    values = np.rint(np.exp(start + units * width))
+    return (np.log(np.minimum(np.maximum(values, node.low), node.high)) - start) / width
 
 
 def _codes(options: int) -> Array:

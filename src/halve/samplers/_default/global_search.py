@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._space.space import Point
 from .._protocol import Request
+from .boundary import Boundary
 from .costs import CostModel
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit, selection
@@ -40,6 +41,11 @@ _WORTH_OF_DOUBT = _DENSITY / _BELOW  # what a unit of deviation adds to the gain
 
 _CLIMBING_STEPS = 10
 _MOST_CHANGED = 6  # axes, on average
+
+# Within a region: the candidates of each step, and how far each step goes.
+_MOVED = 16
+_REACHES = (0.2, 0.08, 0.03, 0.01)
+_ANCHORS = 64
 
 
 class GlobalSearch:
@@ -90,7 +96,24 @@ class GlobalSearch:
         near = neighbours(encoding, rng, rows[first(values, 5)], 80, 0.2, _LEAPS)
         ranked = np.concatenate([rows, near])[first(np.concatenate([values, promise(near)]))]
         points = (encoding.point(row.tolist()) for row in ranked)
-        return next((point for point in points if point not in request.tried), None)
+        point = next((point for point in points if point not in request.tried), None)
+        if request.region is None or (point is not None and request.region.allows(point)):
+            return point
+        boundary = Boundary(encoding, request.region, _anchors(request), rng)
+        found = self._within(boundary, np.concatenate([ranked[:40], *groups]), promise, rng)
+        return next((point for point in found if point not in request.tried), None)
+
+    def _within(
+        self, boundary: Boundary, rows: Array, promise: Callable[[Array], Array], rng: np.random.Generator
+    ) -> list[Point]:
+        """Allowed points, the most promising first. They start from ``rows``, and climb along the edge."""
+        encoding = self._encoding
+        points = boundary.inner + boundary.best(rows, promise, _MOVED)
+        for reach in _REACHES if points else ():
+            rows = encoding.rows(points)
+            parents = rows[first(promise(rows), 3)]
+            points += boundary.inside(neighbours(encoding, rng, parents, _MOVED, reach, reach))
+        return [points[i] for i in first(promise(encoding.rows(points)))] if points else []
 
     def _scattered(self, rng: np.random.Generator, count: int) -> Array:
         """Random rows. Half follow the priors, and many lie on the faces, which uniform draws never reach."""
@@ -150,6 +173,12 @@ class GlobalSearch:
         if name not in self._kernels or self._kernels[name][0] != mark:
             self._kernels[name] = mark, fit(*data(mark), self._encoding.axis_of_feature, _FIT_STEPS)
         return self._kernels[name][1]
+
+
+def _anchors(request: Request) -> list[Point]:
+    """The first trials are spread over the region, and the latest are where it is good."""
+    history = request.history
+    return [e.point for e in (*history[: _ANCHORS // 2], *history[-_ANCHORS // 2 :])]
 
 
 def _earlier(encoding: Encoding, request: Request) -> Evidence:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..._space.space import Point
 from .._protocol import Request
+from .boundary import Boundary
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit
 from .global_search import first, log_improvement, neighbours
@@ -79,15 +80,20 @@ class LocalSearch:
         best = model.at_sites.max()
         parents = area.near.rows[first(model.at_sites, 4)]
         found = []
+        anchors = [encoding.point(row) for row in area.near.rows.tolist()] if request.region else []
+        boundary = request.region and Boundary(encoding, request.region, anchors, rng)
         for reach in (1.0, 0.4, 0.15):
             rows = neighbours(encoding, rng, parents, 66, area.spread * reach)
             rows = np.concatenate([rows, area.strides(rng, parents, 34, reach)])
+            if boundary:
+                rows = np.concatenate([parents, encoding.rows(boundary.inside(rows))])
             mean, deviation, _ = model.forecast(area.zoomed(rows))
             found.append(rows[first(log_improvement(mean - best, deviation), 20)])
             parents = np.concatenate([found[-1][:2], rows[first(mean, 2)]])
         rows = np.concatenate(found)
         mean, covariance = model.joint(area.zoomed(rows))
-        return [encoding.point(rows[i].tolist()) for i in _apart(mean - best, covariance)]
+        points = (encoding.point(rows[i].tolist()) for i in _apart(mean - best, covariance))
+        return list(filter(request.is_valid, points))
 
 
 class _Neighbourhood:

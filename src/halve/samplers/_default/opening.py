@@ -5,7 +5,8 @@ import math
 import random
 from typing import Any
 
-from ..._space.space import Categorical, Node, Normal, Numeric, Point
+from ..._space.nodes import Categorical, Node, Normal, Numeric
+from ..._space.space import Point
 from .._protocol import Request
 
 _REVISITS = 2
@@ -27,7 +28,8 @@ def revisit(request: Request) -> Point | None:
     loss = request.goal.loss
     ranks = ((e.budget, -loss(e.score), -i) for i, e in enumerate(request.warm_start) if e.score is not None)
     for *_, position in heapq.nlargest(8, ranks):
-        if (point := _completed(request, request.warm_start[-position].point)) not in request.tried:
+        point = _completed(request, request.warm_start[-position].point)
+        if point not in request.tried and request.is_valid(point):
             return point
     return None
 
@@ -40,10 +42,10 @@ def _completed(request: Request, given: Point) -> Point:
     for node, value in zip(request.space.nodes, given, strict=True):
         cell = strata.sample(range(_BLOCK), _BLOCK)[(index or 0) % _BLOCK]
         unit = rng.random() if index is None else (cell + rng.random()) / _BLOCK
-        if node.parent >= 0 and point[node.parent] != node.option:
+        if not node.is_active(point):
             point.append(None)
         elif value is not None:
-            point.append(min(max(value, node.low), node.high) if isinstance(node, Numeric) else value)
+            point.append(node.nearest(value) if isinstance(node, Numeric) else value)
         elif index == 0:
             point.append(_favourite(node, unit))
         elif node.prior and rng.random() * (node.prior_strength + len(request.history)) < node.prior_strength:
@@ -59,7 +61,7 @@ def _favourite(node: Node, unit: float) -> Any:
     if node.prior is None:
         return node.from_unit(0.5)
     value = node.prior[0] if isinstance(node.prior, tuple) else node.prior.mean
-    return min(max(round(value), node.low), node.high) if node.integer else float(value)
+    return node.nearest(value)
 
 
 def _from_prior(node: Node, rng: random.Random) -> Any:

@@ -65,7 +65,7 @@ class MutationSearch:
             # Untouched values are copied, because the way through the unit scale may round them.
             pairs = zip(encoding.point(row), kept, strict=True)
             point = tuple(new if new is None or old is None else old for new, old in pairs)
-            if point not in request.tried:
+            if point not in request.tried and request.space.is_settled(point) and request.is_valid(point):
                 return point
         return None
 

@@ -12,7 +12,7 @@ from itertools import accumulate, groupby
 from operator import mul
 from typing import NamedTuple
 
-from ..._space.space import Categorical, Normal, Numeric
+from ..._space.nodes import Categorical, Normal, Numeric
 
 SIZE = 25
 _MOST_FROM_PRIOR = 15
@@ -60,7 +60,7 @@ class Archive:
             return
         unit = self.node.to_unit(value)
         # A float that comes again was copied from the best config. Repeats would collapse the kernel.
-        if self.node.integer or not self._holds_result_at(unit):
+        if self.node.gap or not self._holds_result_at(unit):
             # New lists, as copies of this archive share the old ones.
             self.keys = [*self.keys[1:place], key, *self.keys[place:]]
             self.units = [*self.units[1:place], unit, *self.units[place:]]

@@ -40,9 +40,9 @@ def depths_of(space: Space) -> dict[int, int]:
     sizes = dict[tuple[int, int], int]()
     for position, node in reversed(list(enumerate(space.nodes))):
         varies = isinstance(node, Numeric) or len(node.values) > 1
-        branch = node.parent, node.option
+        branch = node.branch
         sizes[branch] = sizes.get(branch, 0) + varies + depths.get(position, 0)
-        depths[node.parent] = max(depths.get(node.parent, 0), sizes[branch])
+        depths[branch[0]] = max(depths.get(branch[0], 0), sizes[branch])
     return depths
 
 
@@ -100,7 +100,7 @@ class BudgetModel:
                 if learner.has_branches and score is not None:
                     # A branch that starts badly is tuned by its own best trials, or it could never catch up.
                     good_in[position] = self._branch_ranks[position, coordinate].add(score) > self._gamma
-            elif score is not None and (is_good or good_in.get(learner.node.parent)):
+            elif score is not None and (is_good or (good_in and good_in.get(learner.node.branch[0]))):
                 learner.add(coordinate, score)
 
 

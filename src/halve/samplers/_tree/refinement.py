@@ -64,7 +64,7 @@ def _step(archive: Archive, value: float, size: float) -> float:
     node = archive.node
     unit = node.to_unit(value)
     shortest = min(max(archive.spread / 10, 1e-7), 0.01)
-    if node.integer:
-        shortest = max(shortest, node.to_unit(value + 1) - unit)
+    if node.gap:
+        shortest = max(shortest, node.to_unit(value + node.gap) - unit)
     length = shortest * (_LONGEST_STEP / shortest) ** abs(size)
     return archive.value_at(unit + length if size > 0 else unit - length)

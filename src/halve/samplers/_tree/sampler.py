@@ -13,8 +13,10 @@ from ..._space.space import Node, Point, Space
 from ..._util.errors import DefinitionError, brief, finite_number, positive_number, whole_number
 from .._protocol import BuiltIn, Request
 from .learners import Archive
-from .model import Learned, Learners, Model, depths_of, final_ranks, fresh_learners, summary
+from .model import BudgetModel, Learned, Learners, Model, depths_of, final_ranks, fresh_learners, summary
 from .refinement import refined
+
+_TO_THE_EDGE = 0.3  # the chance that a rejected point is moved to the region's edge, and not drawn again
 
 
 @frozen(kw_only=True)
@@ -59,15 +61,21 @@ class Tree(BuiltIn):
         model.catch_up(request.history)
         trial = len(request.history) if request.index is None else request.index
         progress = min(trial / max(request.horizon.stop, 1), 1.0)
-        nodes = request.space.nodes
-        tree = model.current
         # A proposal that was tried already calls for a wider look.
         explore = 1.0 if trial < self.n_warmup else self.explore + request.attempt**2 / (2 * most_active)
-        draws = request.uniforms(1 + 3 * most_active)
-        refines = tree.leaders and draws[0] < self.refine * progress * (1 - explore)
-        if refines and (point := refined(tree, draws[1:4])):
-            return point
-        return self._draw(nodes, tree.learners, iter(draws[1:]).__next__, explore, progress)
+        n_draws = 1 + 3 * most_active
+        point = self._point(request, model.current, request.uniforms(n_draws), explore, progress)
+        region = request.region
+        if region is None or not request.history or trial < self.n_warmup:
+            return point  # if it is rejected, a uniform draw takes its place
+        rng = request.rng()
+        while not region.allows(point):
+            if rng.random() < _TO_THE_EDGE:
+                return region.approach(rng.choice(request.history).point, point, rng) or region.draw(rng)
+            point = self._point(
+                request, model.current, [rng.random() for _ in range(n_draws)], explore, progress
+            )
+        return point
 
     def learned(self, result: Result) -> Learned:
         """What this sampler makes of a result from any sampler. Print it, or index it by path."""
@@ -76,6 +84,19 @@ class Tree(BuiltIn):
         model = trained(self, result.space, Goal(result.direction), ((e, None) for e in result.evaluations))
         planned = n_planned(result) or len(result.evaluations)
         return summary(result.space, model, len(result.evaluations) / max(planned, 1))
+
+    def _point(
+        self, request: Request, tree: BudgetModel, draws: list[float], explore: float, progress: float
+    ) -> Point:
+        space = request.space
+        refines = tree.leaders and draws[0] < self.refine * progress * (1 - explore)
+        if not (refines and (point := refined(tree, draws[1:4]))):
+            return self._draw(space.nodes, tree.learners, iter(draws[1:]).__next__, explore, progress)
+        if space.is_conditional:  # the move may have changed what is active
+            uniform = request.rng().random
+            pairs = zip(space.nodes, point, strict=True)
+            return space.settled(node.from_unit(uniform()) if own is None else own for node, own in pairs)
+        return point
 
     def _draw(
         self,
@@ -87,7 +108,7 @@ class Tree(BuiltIn):
     ) -> Point:
         point: list[Any] = []
         for node, learner in zip(nodes, learners, strict=True):
-            if node.parent >= 0 and point[node.parent] != node.option:
+            if (node.parent >= 0 or node.condition) and not node.is_active(point):
                 point.append(None)
             elif learner is None:
                 point.append(0)
