@@ -53,6 +53,7 @@ class Sweep:
             a config costs. By default, True for a plan with a total, and False for an open-ended one.
         checkpoint: a file to journal to, and to resume from if it exists.
         executor: where to run the objective, if not on the caller's loop or in threads.
+        valid: takes a config, and says whether it may be run. One that it rejects costs no slot.
         initial_configs: the configs of the first trials.
         warm_start: an earlier result that the sampler learns from.
         version: your label for the objective. A checkpoint of another version is refused.
@@ -74,6 +75,7 @@ class Sweep:
     checkpoint: str | os.PathLike[str] | None = field(default=None, kw_only=True)
     executor: Any = field(default=None, kw_only=True)
     limits: Limits = field(default=Limits(), kw_only=True)
+    valid: Callable[[dict[str, Any]], bool] | None = field(default=None, kw_only=True)
     initial_configs: Iterable[Mapping[str, Any]] = field(default=(), kw_only=True, converter=_kept)
     warm_start: Result | None = field(default=None, kw_only=True)
     version: str | float | None = field(default=None, kw_only=True)
@@ -160,6 +162,7 @@ def _checked(sweep: Sweep) -> Setup:
         concurrency=sweep.concurrency,
         lookahead=sweep.lookahead,
         reproducible=sweep.reproducible,
+        valid=sweep.valid,
         initial_configs=sweep.initial_configs,
         warm_start=sweep.warm_start,
         iteration=sweep.iteration,
