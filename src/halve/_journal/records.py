@@ -127,7 +127,7 @@ def _coordinate_type(node: Node) -> Any:
         kind: Any = Annotated[int if node.integer else float, msgspec.Meta(ge=node.low, le=node.high)]
     else:
         kind = Annotated[int, msgspec.Meta(ge=0, lt=len(node.values))]
-    return kind if node.parent < 0 else kind | None
+    return kind | None if node.is_optional else kind
 
 
 def store_metrics(metrics: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -52,9 +52,8 @@ class JournalState(History):
         self._failures: dict[int, int] = {}  # the number of each one's line, by slot
         self._witnessed = 0  # a success started after this many lines
         self._unassigned: dict[Point, float] = {}  # format 1 names no slot for a call's cost
-        self._conditions = [
-            (i, node.parent, node.option) for i, node in enumerate(space.nodes) if node.parent >= 0
-        ]
+        self._is_settled = space.is_settled
+        self._has_optional = any(node.is_optional for node in space.nodes)
 
     @property
     def was_aborted(self) -> bool:
@@ -192,7 +191,7 @@ class JournalState(History):
             raise ValueError("a result that came before it is missing")
         if (line.score is None) == (line.error is None):
             raise ValueError("a result has either a score or an error")
-        if self._conditions:
+        if self._has_optional:
             self._check_point(line.config)
         previous = None if line.trial == slot else self._previous(line)
         evaluation = Evaluation(
@@ -262,9 +261,8 @@ class JournalState(History):
             self.spare.append(evaluation)
 
     def _check_point(self, point: Point) -> None:
-        for position, parent, option in self._conditions:
-            if (point[position] is None) == (point[parent] == option):
-                raise ValueError("the config has a parameter that is not active, or lacks one that is")
+        if not self._is_settled(point):
+            raise ValueError("the config has a parameter that is not active, or lacks one that is")
 
 
 def log_path(state_dir: Path, sweep_id: str, trial_id: int) -> Path:
