@@ -29,6 +29,7 @@ OPENING = b'{"halve":"checkpoint",'
 
 SAMPLER = "the sampler's "
 ITERATION = "the iteration's "
+VALID = "the `valid` function"
 
 
 class Header(msgspec.Struct, kw_only=True):
@@ -122,8 +123,10 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
 
 
 def edits(recorded: Header, wanted: Header) -> list[str]:
-    """How the objective's code was edited, in words."""
-    return changes(recorded.source, wanted.source) if recorded.source and wanted.source else []
+    """How the objective's code, or `valid`, was edited, in words."""
+    found = changes(recorded.source, wanted.source) if recorded.source and wanted.source else []
+    had_valid, has_valid = (VALID in (header.handed or ()) for header in (recorded, wanted))
+    return found + [f"{VALID} was {'added' if has_valid else 'removed'}"] * (had_valid != has_valid)
 
 
 def _changed_objects(recorded: Header, wanted: Header) -> list[str]:
@@ -197,6 +200,9 @@ def read_handed(definition: Definition) -> Handed:
         if not _is_literal(value):  # the stored space covers those
             handed.digests[name] = found
         handed.code.extend((name, code) for code in reader.code[len(handed.code) :])
+    if definition.region is not None and definition.region.valid is not None:
+        handed.digests[VALID] = ""  # only that there is one, as its source is read with the objective's
+        handed.code.append((VALID, definition.region.valid))
     iteration: Any = definition.iteration
     arguments: dict[str, dict[Any, Any]] = {
         SAMPLER: {} if type(definition.sampler) is Default else reader.arguments(definition.sampler),
