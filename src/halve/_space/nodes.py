@@ -151,11 +151,8 @@ class Numeric(_Node):
         return int(low * divisor), int(step * divisor), divisor
 
     def coordinate(self, value: Any) -> float:
-        if (
-            type(value) is (int if self.integer else float)
-            and self.low <= value <= self.high
-            and not self.step
-        ):
+        is_plain = type(value) is (int if self.integer else float) and not self.step
+        if is_plain and self.low <= value <= self.high:
             return value  # type: ignore[no-any-return]
         try:
             number = finite_number(f"{self.path}: the value", value)
