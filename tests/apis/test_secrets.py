@@ -239,7 +239,7 @@ def test_a_secret_that_only_the_frames_know():
 
 def test_the_key_of_a_client_that_the_objective_names_is_known():
     with httpx.Client(headers={"Authorization": f"Bearer {WEAK}", "x-request-id": HEX}) as service:
-        assert Secrets.of(lambda config: service, parse_space({"x": 1})).certain == {WEAK}
+        assert Secrets.of(lambda config: service, parse_space({"x": 1}), {}).certain == {WEAK}
 
 
 def test_metrics_keep_what_only_looks_like_a_secret():
