@@ -88,3 +88,9 @@ def test_a_bad_command_is_refused(argv, options, told):
 def test_a_parameter_that_is_never_passed_is_pointed_out():
     with pytest.warns(RuntimeWarning, match="never given lr"):
         halve.Sweep(Command(["a"]), {"lr": Float(0, 1)}, Plan.flat(1), direction="maximize")
+
+
+def test_a_groups_members_have_dotted_names(given):
+    space = {"opt": {"lr": Float(0, 1)}, "decay": [{"rate": Float(0, 1)}, None]}
+    config = {"opt": {"lr": 0.5}, "decay": {"rate": 0.25}}
+    assert given(space, config, "{opt.lr}", "{args}") == ["0.5", "--opt.lr=0.5", "--decay.rate=0.25"]

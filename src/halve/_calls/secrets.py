@@ -15,6 +15,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._space.secret_options import telling_name
 from .._space.space import Categorical, Space
 from .._util.errors import HalveError
 from .._util.redaction import Scrubber, is_authorization, is_telling, secrets_in, settings_in
@@ -37,8 +38,8 @@ class Secrets(NamedTuple):
             for node in space.nodes
             if isinstance(node, Categorical)
             for value in node.values
-            if type(value) not in (int, float) or is_telling(node.name)
-            for secret in scrubber.secrets_of(node.name, value, attributes=True)
+            if type(value) not in (int, float) or is_telling(telling_name(node.name))
+            for secret in scrubber.secrets_of(telling_name(node.name), value, attributes=True)
         ]
         for name, text in env.items():
             found += secrets_in(name, text)

@@ -283,6 +283,8 @@ def continuation(recorded: Plan, wanted: Plan, is_chosen: bool) -> Plan | None:
         return wanted if is_chosen or wanted.is_open_ended else _spending(new, recorded.brackets)
     if widens(recorded, wanted):
         return wanted
+    if recorded.is_open_ended and wanted.is_open_ended and widens(wanted, recorded):
+        return recorded  # fewer configs are valid now
     if recorded.is_open_ended or wanted.is_open_ended or not starts_with(wanted, recorded):
         return None
     return recorded if wanted == recorded else evolve(wanted, allowance=None)

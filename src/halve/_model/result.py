@@ -134,6 +134,7 @@ class Result:
             "started",
             "finished",
             "duration",
+            "seed",
         ]
         if self.example_scores:
             fields.insert(5, "stderr")

@@ -111,7 +111,7 @@ def define(
         initial=initial,
         warm_start=() if warm_start is None else translate(warm_start, parsed, direction),
         iteration=iteration,
-        rule=rule_for(iteration, goal, parsed),
+        rule=rule_for(iteration, goal, parsed, region),
     )
 
 

@@ -7,13 +7,14 @@
 """
 
 import heapq
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, NoReturn, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from .._model.course import Bars
 from .._model.evaluation import Evaluation
 from .._model.goal import Goal
 from .._model.schedules import Bracket
+from .._space.region import Region
 from .._space.space import Point, Space
 from .._util.errors import DefinitionError
 from ..iteration import BaseIteration, ConfigId, EvaluationRun, SuccessiveHalving, SuccessiveResampling
@@ -39,12 +40,12 @@ class PromotionRule(Protocol):
 
 
 def rule_for(
-    iteration: Callable[..., BaseIteration], goal: Goal, space: Space
+    iteration: Callable[..., BaseIteration], goal: Goal, space: Space, region: Region | None
 ) -> Callable[[int, Bracket, Bars | None], PromotionRule]:
     """What makes each bracket's rule, from its number, its rounds and its bars."""
     if iteration is SuccessiveHalving:
         return lambda _, bracket, bars: TopK(goal, [n for n, _ in bracket.rounds], bars)
-    return lambda number, bracket, _: IterationRule(iteration, goal, space, number, bracket)
+    return lambda number, bracket, _: IterationRule(iteration, goal, space, region, number, bracket)
 
 
 class TopK:
@@ -88,12 +89,19 @@ class IterationRule:
     """Leaves the decisions to a class from ``halve.iteration``, and refills the slots that it leaves."""
 
     def __init__(
-        self, kind: Callable[..., BaseIteration], goal: Goal, space: Space, number: int, bracket: Bracket
+        self,
+        kind: Callable[..., BaseIteration],
+        goal: Goal,
+        space: Space,
+        region: Region | None,
+        number: int,
+        bracket: Bracket,
     ) -> None:
         sizes, budgets = map(list, zip(*bracket.rounds, strict=True))
         self._iteration = iteration = kind(number, sizes, budgets, _no_sampler)
         self._goal = goal
         self._space = space
+        self._region = region
         self._running: dict[int, ConfigId] = {}  # by slot
         self._successes: dict[ConfigId, Evaluation] = {}
         self._points: dict[int, tuple[Point, object]] = {}  # by the id of each config that we gave it
@@ -133,8 +141,14 @@ class IterationRule:
     def _launch(self, slot: int) -> tuple[Point, Evaluation | None]:
         config_id, config, _ = self._iteration.get_next_run() or self._refuse()
         self._running[slot] = config_id
-        point = self._points[id(config)][0] if id(config) in self._points else self._space.encode(config)
+        point = self._points[id(config)][0] if id(config) in self._points else self._invented(config)
         return point, self._successes.pop(config_id, None)
+
+    def _invented(self, config: Mapping[str, Any]) -> Point:
+        point = self._space.encode(config)
+        if self._region is not None:
+            self._region.check(point)
+        return point
 
     def _refuse(self) -> NoReturn:
         raise DefinitionError(f"{type(self._iteration).__name__} must queue the configs that it counts")

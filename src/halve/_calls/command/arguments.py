@@ -60,10 +60,11 @@ def _unknown(name: str, known: list[str]) -> str:
 def texts(space: Space, point: Point) -> dict[str, str | None]:
     """Each parameter as Python prints it, or None if it is inactive. An object goes by its label or name."""
     found: dict[str, str | None] = dict.fromkeys(node.name for node in space.nodes)
-    for node, coordinate in zip(space.nodes, point, strict=True):
-        if coordinate is not None:
-            is_choice = isinstance(node, Categorical)
-            found[node.name] = _option_text(node, coordinate) if is_choice else str(coordinate)  # type: ignore[arg-type]
+    for position, (node, coordinate) in enumerate(zip(space.nodes, point, strict=True)):
+        if coordinate is not None and (position, coordinate) not in space.group_options:
+            found[node.name] = (
+                _option_text(node, coordinate) if isinstance(node, Categorical) else str(coordinate)
+            )
     return found
 
 
