@@ -13,6 +13,7 @@ PUBLIC = {
         hyperband_brackets load over_examples promote_top_k prune random_search_configs
         successive_halving_schedule
     """,
+    "halve.callbacks": "Keras LightGBM Lightning Transformers XGBoost",
     "halve.events": """
         BracketFinished EvaluationFinished EvaluationStarted Event Retrying Spent StepReported SweepFinished
         SweepStarted TrialEliminated TrialPromoted
