@@ -28,10 +28,10 @@ def run(
     accept_changes: bool = False,
     log_json: bool = False,
 ) -> int:
-    """Run or resume the sweep that a Python file defines.
+    """Run or resume the sweep that a file defines.
 
     Args:
-        file: The file, or FILE:NAME if it has several sweeps.
+        file: A TOML or YAML sweep file, or a Python file; FILE:NAME if that has several sweeps.
         checkpoint: The file to record in and resume from. By default, the sweep's own, or else a new one.
         concurrency: The most calls of the objective at once.
         seed: The sampler's seed.
@@ -46,10 +46,10 @@ def run(
 
 @app.command(sort_key=0)
 def plan(file: str, /, *, checkpoint: Annotated[Path | None, Parameter(alias="-c")] = None) -> None:
-    """Show a sweep's brackets and total budget, spending nothing.
+    """Show a sweep's brackets and total budget, and how a sweep file is read, spending nothing.
 
     Args:
-        file: The Python file that defines the sweep, or FILE:NAME if it has several.
+        file: A TOML or YAML sweep file, or a Python file; FILE:NAME if that has several sweeps.
         checkpoint: The file whose course the plan goes on from. By default, the sweep's own.
     """
     from .running import plan_file

@@ -1,7 +1,6 @@
-"""The commands that take a Python file: ``run`` and ``plan``."""
+"""The commands that take a Python file or a sweep file: ``run`` and ``plan``."""
 
 import contextlib
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -11,22 +10,35 @@ from attrs import evolve
 
 from .._journal.resume import resume
 from .._sweep import Sweep
-from .._util.errors import CheckpointError, HalveError, brief
+from .._util.errors import CheckpointError, HalveError
 from .._util.text import counted, dumps
 from . import state_folder
 from .default_checkpoint import with_default_checkpoint
+from .duration import seconds
 from .errors import ScriptError, explain
 from .script import Script
 from .summary import findings, show, stdout
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+from .sweep_file import SweepFile, is_sweep_file, preview
 
 
 def plan_file(target: str, checkpoint: Path | None) -> None:
     checkpoint = checkpoint and checkpoint.expanduser().absolute()  # the file may change directory
-    sweep = Script(target).sweep()
+    file = _opened(target)
+    sweep = file.sweep()
     if checkpoint is not None:
         sweep = evolve(sweep, checkpoint=checkpoint)
+    if isinstance(file, SweepFile):
+        print(*preview.definition(file.reading, sweep, target), sep="\n")
+    _show_plan(sweep)
+    if isinstance(file, SweepFile):
+        print(*preview.details(file.reading, sweep), sep="\n")
+
+
+def _opened(target: str) -> Script | SweepFile:
+    return SweepFile(target) if is_sweep_file(target) else Script(target)
+
+
+def _show_plan(sweep: Sweep) -> None:
     setup = sweep._setup
     plan = setup.definition.plan
     chooses = setup.definition.chooses
@@ -49,14 +61,6 @@ def plan_file(target: str, checkpoint: Path | None) -> None:
         print("Brackets are chosen as the scores come in, so any that have not run are only expected.")
 
 
-def _seconds(duration: str) -> float:
-    part = r"(\d+(?:\.\d+)?|\.\d+) *([smhd]) *"
-    text = duration.strip().lower()
-    if not re.fullmatch(f"(?:{part})+", text):
-        raise HalveError(f"--for takes a time such as 8h, 1h30m, 2d or 90s, not {brief(duration)}")
-    return sum(float(amount) * _SECONDS[unit] for amount, unit in re.findall(part, text))
-
-
 def run_file(
     target: str,
     checkpoint: Path | None,
@@ -65,12 +69,12 @@ def run_file(
     log_json: bool,
     **options: int | None,
 ) -> int:
-    max_time = None if duration is None else _seconds(duration)
-    script = Script(target)
+    max_time = None if duration is None else seconds("--for", duration)
+    file = _opened(target)
     overrides: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     arguments = [f"--{name}={value}" for name, value in overrides.items()] + ["--log-json"] * log_json
     arguments += [] if duration is None else [f"--for={duration}"]
-    command = [*_program(), "run", script.target, *arguments]
+    command = [*_program(), "run", file.target, *arguments]
     if accept_changes:
         overrides["accept_changes"] = True
     if checkpoint is not None:
@@ -80,15 +84,20 @@ def run_file(
     def adjust(sweep: Sweep) -> Sweep:
         # After the file's own configuration, which the option overrides.
         logger = _log_as_json() if log_json else None
+        for note in preview.notes(file.reading) if isinstance(file, SweepFile) else ():
+            if logger is None:
+                print(f"Note: {note}", file=sys.stderr)
+            else:
+                logger.warning("note", text=note)
         if max_time is not None:
             overrides["limits"] = evolve(sweep.limits, max_time=max_time)
         sweep = evolve(sweep, progress=sweep.progress is not False and not log_json, **overrides)
         if sweep.checkpoint is not None:
             return sweep
-        return with_default_checkpoint(sweep, script.name, command, logger)
+        return with_default_checkpoint(sweep, file.name, command, logger)
 
     try:
-        result = script.run(adjust)
+        result = file.run(adjust)
     except (HalveError, ScriptError) as error:
         if not log_json:
             raise

@@ -21,7 +21,7 @@ from .arguments import Arguments, check_placeholders, placeholders
 if TYPE_CHECKING:
     from ..running import RunningCall
 
-_SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".mjs", ".ts", ".pl", ".rb", ".lua")
+SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".mjs", ".ts", ".pl", ".rb", ".lua")
 
 
 def _argv(given: Any) -> tuple[str | Arguments, ...]:
@@ -133,7 +133,7 @@ class Command:
 
     def _scripts(self) -> Iterator[Path]:
         for item in map(str, self.argv):
-            if item.lower().endswith(_SCRIPTS) and os.path.isfile(path := Path(self.cwd or "", item)):
+            if item.lower().endswith(SCRIPTS) and os.path.isfile(path := Path(self.cwd or "", item)):
                 yield path
 
 
