@@ -1,0 +1,1 @@
+"""A race over examples: who leads, how sure that is, and who should see more examples."""
