@@ -1,4 +1,4 @@
-"""The calls needed to pick a prompt within one point of the best, from the pool in pool.py.
+"""The calls needed to pick a prompt within one point of the best, from a pool in pool.py.
 
 Each tuned method has a grid of settings, and is shown at its cheapest one that succeeds in 95% of the seeds.
 halve's recommended plan was chosen on other seeds (10,000 to 10,999). Takes about five minutes.
@@ -12,11 +12,15 @@ from statistics import fmean
 import numpy as np
 import optuna
 import pool
+from scipy.special import ndtr
 
 import halve
 from halve import Plan
 
 N_PROMPTS, N_EXAMPLES = 100, 1000
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
 
 
 def with_halve(scores, seed, plan, sampler=None):
@@ -51,47 +55,59 @@ def with_hyperband(scores, seed, first, factor, top):
     return study.best_trial.number, calls
 
 
+class Wilcoxon:
+    """Asks the pruner after every ten examples, in a new order for each trial, as Optuna advises.
+
+    The pruner takes too long for a grid of settings, so its test is computed here, and checked against it.
+    """
+
+    def __init__(self, scores, seed, top):
+        rng = np.random.default_rng(seed)
+        self.scores = scores[:, :top]
+        self.orders = [None, *(rng.permutation(top) for _ in scores[1:])]
+        self.means = self.scores.mean(axis=1)
+        self.p_values = functools.cache(self._p_values)
+        self._check(prompt=1, best=0, n=10 * (2 + seed % 20))
+
+    def run(self, threshold, startup):
+        top = self.scores.shape[1]
+        best, calls = 0, top
+        for prompt in range(1, len(self.scores)):
+            (stops,) = (self.p_values(prompt, best)[startup // 10 - 1 :] < threshold).nonzero()
+            calls += startup + 10 * stops[0] if len(stops) else top
+            if not len(stops) and self.means[prompt] > self.means[best]:
+                best = prompt
+        return best, calls
+
+    def _p_values(self, prompt, best):
+        """After 10, 20, ... examples. It is 1 unless the trial's mean is behind, as the pruner requires."""
+        own, leader = self.scores[[prompt, best]][:, self.orders[prompt]]
+        n = np.arange(10, len(own) + 1, 10)
+        sizes, size = np.unique(abs(own - leader), return_inverse=True)
+        cells = np.arange(len(own)) // 10 * len(sizes) + size
+        ties, signs = (
+            np.bincount(cells, weights, len(n) * len(sizes)).reshape(len(n), -1).cumsum(axis=0)
+            for weights in (None, np.sign(own - leader))
+        )
+        ranks = ties.cumsum(axis=1) - (ties - 1) / 2
+        z = (signs * ranks).sum(axis=1) / np.sqrt((ties * ranks**2).sum(axis=1))
+        return np.where(own.cumsum()[n - 1] / n < self.means[best], ndtr(z), 1)[:-1]
+
+    def _check(self, prompt, best, n):
+        own, leader = self.scores[[prompt, best]][:, self.orders[prompt]].tolist()
+
+        class Study:
+            direction = optuna.study.StudyDirection.MAXIMIZE
+            best_trial = as_trial(leader)
+
+        p = self.p_values(prompt, best)[n // 10 - 1]
+        if 1e-9 < p < 0.5:
+            pruners = [optuna.pruners.WilcoxonPruner(p_threshold=p * factor) for factor in (0.999, 1.001)]
+            assert [pruner.prune(Study, as_trial(own[:n])) for pruner in pruners] == [False, True]
+
+
 def with_wilcoxon(scores, seed, threshold, startup, top):
-    """Asks the pruner after every ten examples, in a new order for each trial, as Optuna advises."""
-    rng, best, calls = np.random.default_rng(seed), 0, top
-    steps = np.arange(startup, top, 10)
-    for prompt in range(1, N_PROMPTS):
-        order = rng.permutation(top)
-        own, leader = scores[prompt, order], scores[best, order]
-        wins, losses, totals = (np.cumsum(x)[steps - 1].tolist() for x in (own > leader, own < leader, own))
-        average = leader.mean()
-        for n, won, lost, total in zip(steps.tolist(), wins, losses, totals, strict=True):
-            if lost > won and total / n < average and wilcoxon_prunes(threshold, n, won, lost):
-                calls += n
-                break
-        else:
-            calls += top
-            best = prompt if own.mean() > average else best
-    return best, calls
-
-
-def wilcoxon_prunes(threshold, n, won, lost):
-    """The pruner's test, for a trial whose mean is behind. On scores of 0 and 1 only the counts matter."""
-    return lost >= losses_to_prune(threshold, n, won)
-
-
-@functools.cache
-def losses_to_prune(threshold, n, won):
-    low, high = won + 1, n - won + 1
-    while low < high:
-        lost = (low + high) // 2
-        low, high = (low, lost) if ask_optuna(threshold, n, won, lost) else (lost + 1, high)
-    return low
-
-
-def ask_optuna(threshold, n, won, lost):
-    class Study:
-        direction = optuna.study.StudyDirection.MAXIMIZE
-        best_trial = as_trial([0] * won + [1] * lost + [0] * (n - won - lost))
-
-    return optuna.pruners.WilcoxonPruner(p_threshold=threshold).prune(
-        Study, as_trial([1] * won + [0] * (n - won))
-    )
+    return Wilcoxon(scores, seed, top).run(threshold, startup)
 
 
 def as_trial(values):
@@ -145,7 +161,7 @@ def general_plans():
 
 def measure(method, pools):
     picks = [(scores, *method(scores, seed)) for seed, scores in enumerate(pools)]
-    return fmean(calls for *_, calls in picks), fmean(pool.is_within_a_point(s, pick) for s, pick, _ in picks)
+    return fmean(calls for *_, calls in picks), fmean(pool.within_a_point(s)[pick] for s, pick, _ in picks)
 
 
 def main():
@@ -155,10 +171,8 @@ def main():
     parser.add_argument("--close", action="store_true", help="the harder pool, whose prompts differ less")
     parser.add_argument("--general", action="store_true", help="Plan.auto and Plan.hyperband instead")
     options = parser.parse_args()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-    spread = pool.CLOSE_SPREAD if options.close else pool.SPREAD
-    pools = [pool.draw(seed, spread) for seed in range(5 if options.quick else options.seeds)]
+    kind = "close" if options.close else "spread"
+    pools = [pool.draw(kind, seed) for seed in range(5 if options.quick else options.seeds)]
     print("| Method | Setting | Calls | Within a point |\n|---|---|--:|--:|")
     for name, settings in (general_plans() if options.general else methods()).items():
         rows = [(*measure(method, pools), setting) for setting, method in settings.items()]
