@@ -11,7 +11,7 @@ from attrs import field, frozen
 from ._calls.command import Command
 from ._calls.examples import OverExamples
 from ._calls.objective import BoundObjective
-from ._model.goal import Direction
+from ._model.goal import Directions, Requirements
 from ._model.limits import Limits
 from ._model.plan import Plan
 from ._model.result import Result
@@ -43,7 +43,9 @@ class Sweep:
         objective: ``(config, budget)``, and ``trial`` if it names that parameter. Sync or async, a function
             or a generator. It gives a number, or a dict with ``"score"`` and other metrics.
             With ``trial`` and no budget, it reports its steps. It may also be a ``Command``.
-        direction: ``"maximize"`` or ``"minimize"``.
+        direction: ``"maximize"`` or ``"minimize"``. For several objectives, a dict of them, by the names in
+            the returned dict. The first is the score.
+        require: ``(low, high)`` limits on returned metrics, by name. A result outside them never wins.
         score_from: which step of a stepwise trial gives a round its score: the ``"last"`` or the ``"best"``.
         sampler: one of ``halve.samplers``, or your own. The default learns from the results so far.
         concurrency: the most calls of the objective at once.
@@ -65,7 +67,8 @@ class Sweep:
     objective: Callable[..., Any] | OverExamples | Command
     space: Any
     plan: Plan
-    direction: Direction = field(kw_only=True)
+    direction: Directions = field(kw_only=True)
+    require: Requirements | None = field(default=None, kw_only=True)
     score_from: Literal["last", "best"] = field(default="last", kw_only=True)
     sampler: Sampler | None = field(default=None, kw_only=True)
     seed: int = field(default=0, kw_only=True)
@@ -93,7 +96,8 @@ class Sweep:
         objective = self._setup.objective.function
         name = getattr(objective, "__name__", type(objective).__name__)
         size = "open-ended" if self.plan.is_open_ended else f"{self.plan.n_evaluations:,} evaluations"
-        return f"<Sweep to {self.direction} {name}: {size}>"
+        of = "of " * isinstance(self.direction, Mapping)
+        return f"<Sweep to {self._setup.definition.goal} {of}{name}: {size}>"
 
     @property
     def last_result(self) -> Result | None:
@@ -157,6 +161,7 @@ def _checked(sweep: Sweep) -> Setup:
         sweep.space,
         sweep.plan,
         direction=sweep.direction,
+        require=sweep.require,
         sampler=sweep.sampler,
         seed=sweep.seed,
         concurrency=sweep.concurrency,
@@ -168,7 +173,9 @@ def _checked(sweep: Sweep) -> Setup:
         iteration=sweep.iteration,
         is_over_examples=isinstance(sweep.objective, OverExamples),
     )
-    objective = BoundObjective.of(sweep.objective, definition.space, sweep.plan, definition.seed)
+    objective = BoundObjective.of(
+        sweep.objective, definition.space, sweep.plan, definition.seed, definition.goal.score_name
+    )
     if sweep.score_from not in ("last", "best"):
         raise DefinitionError(f"score_from must be 'last' or 'best', not {brief(sweep.score_from)}")
     _check_budgets(objective, sweep.plan)

@@ -306,7 +306,7 @@ class WarmStartIteration(BaseIteration):
             config_id = ids.setdefault(evaluation.trial_id, (-1, 0, len(ids)))
             datum = self.data.setdefault(config_id, Datum(evaluation.config, {}))
             datum.budget = evaluation.budget
-            self.runs.append(EvaluationRun(config_id, evaluation, Goal(result.direction)))
+            self.runs.append(EvaluationRun(config_id, evaluation, result.goal))
             datum.record(self.runs[-1])
         for config_id in self._with_status(Status.REVIEW):
             self.data[config_id].status = Status.COMPLETED

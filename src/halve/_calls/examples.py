@@ -59,19 +59,20 @@ def over_examples(
     return OverExamples(score_one, tuple(rows[i] for i in order), array("q", order), on_error)
 
 
-def as_score(value: Any) -> Any:
+def as_score(value: Any, score_name: str) -> Any:
     """On one example, right and wrong count as 1 and 0."""
     if type(value) is float:
         return value
     if inspect.isawaitable(value):
-        return _awaited(value)
+        return _awaited(value, score_name)
     if isinstance(value, Mapping):
-        return {**value, "score": float(value["score"])} if _is_truth(value.get("score")) else value
+        key = score_name if score_name in value else "score"
+        return {**value, key: float(value[key])} if _is_truth(value.get(key)) else value
     return float(value) if _is_truth(value) else value
 
 
-async def _awaited(awaitable: Awaitable[Any]) -> Any:
-    return as_score(await awaitable)
+async def _awaited(awaitable: Awaitable[Any], score_name: str) -> Any:
+    return as_score(await awaitable, score_name)
 
 
 def _is_truth(value: Any) -> bool:

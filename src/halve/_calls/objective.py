@@ -12,7 +12,7 @@ from .._model.plan import Plan
 from .._space.space import Point, Space
 from .command import Command
 from .examples import OverExamples
-from .reply import Reply, raised, returned
+from .reply import Reply, raised
 from .secrets import Secrets
 from .signature import Signature, read_signature
 from .trial import Folders
@@ -47,10 +47,13 @@ class BoundObjective:
     secrets: Secrets
     seed: int
     max_budget: int
+    score_name: str
     environment: Mapping[str, str] = field(factory=dict)  # a command's, unless the variables are set
 
     @classmethod
-    def of(cls, objective: Any, space: Space, plan: Plan, seed: int) -> "BoundObjective":
+    def of(
+        cls, objective: Any, space: Space, plan: Plan, seed: int, score_name: str = "score"
+    ) -> "BoundObjective":
         dataset = objective if isinstance(objective, OverExamples) else None
         command = objective if isinstance(objective, Command) else None
         function = dataset.score_one if dataset else objective
@@ -68,7 +71,9 @@ class BoundObjective:
         else:
             kind = Kind.FUNCTION
         secrets = Secrets.of(function, space, command.env if command else {})
-        return cls(function, kind, signature, space, dataset, command, secrets, seed, plan.max_budget)
+        return cls(
+            function, kind, signature, space, dataset, command, secrets, seed, plan.max_budget, score_name
+        )
 
     @property
     def is_incremental(self) -> bool:
@@ -85,19 +90,18 @@ class BoundObjective:
         return self.kind is Kind.GENERATOR or not self.signature.is_async
 
 
-async def finish(awaitable: Awaitable[Any], loop: Any = None) -> Reply:
+async def finish(awaitable: Awaitable[Reply], loop: Any = None) -> Reply:
     """Await the objective. Cancellation and interrupts pass through.
 
     asyncio makes a system call to find its running ``loop``, so a caller that knows it passes it on.
     """
     stale = _cancellations(loop)  # a failed asyncio.TaskGroup in an earlier call can leave one behind
     try:
-        value = await awaitable
+        return await awaitable
     except BaseException as error:
         if not is_objectives_own(error, stale):
             raise
         return raised(error)
-    return value if type(value) is Reply else returned(value)
 
 
 def is_objectives_own(error: BaseException, stale: int = 0) -> bool:

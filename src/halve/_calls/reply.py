@@ -65,11 +65,11 @@ class Reply(NamedTuple):
         return Reply, (*self[:3], None, *self[4:])
 
 
-def returned(value: Any) -> Reply:
-    if type(value) is float and math.isfinite(value):
+def returned(value: Any, score_name: str = "score") -> Reply:
+    if type(value) is float and math.isfinite(value) and score_name == "score":
         return Reply(Outcome(value))
     try:
-        outcome = read_returned(value)
+        outcome = read_returned(value, score_name)
     except DefinitionError as error:
         return misused(str(error))
     if outcome.metrics is not None and not _is_numeric(outcome.metrics):

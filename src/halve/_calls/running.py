@@ -63,6 +63,7 @@ class RunningCall(Link):
     _loop_thread: int | None = None
     _saves_first = False
     _files_at_stop: object = None
+    _last_actions: tuple[Callable[[], None], ...] = ()
 
     def __init__(self, objective: BoundObjective, call: Call) -> None:
         self.objective = objective
@@ -83,7 +84,7 @@ class RunningCall(Link):
         folders = self.call.folders
         return folders.previous_budget if folders is not None and self.resumes else 0
 
-    def start(self) -> Reply | Awaitable[Any]:
+    def start(self) -> Reply | Awaitable[Reply]:
         """Make the call in this thread. An awaitable that it gives is left for ``finish``."""
         try:
             value = self.invoke()
@@ -95,7 +96,7 @@ class RunningCall(Link):
         except BaseException as error:  # away from the caller's loop, `sys.exit` ends one evaluation
             return self.failed(error)
         if type(value) is float or not (type(value) is CoroutineType or inspect.isawaitable(value)):
-            return self.ended(value) if self._is_used else returned(value)
+            return self.ended(value) if self._is_used else returned(value, self.objective.score_name)
         return self._awaited(value)
 
     def invoke(self) -> Any:
@@ -116,7 +117,7 @@ class RunningCall(Link):
             value = function(config, *(given[role] for role in signature.positional), **keywords)
         else:
             value = function(config, second) if signature.positional else function(config)
-        return value if objective.dataset is None else as_score(value)
+        return value if objective.dataset is None else as_score(value, objective.score_name)
 
     def aim_at(self, target: float) -> None:
         self.target = target
@@ -130,13 +131,19 @@ class RunningCall(Link):
 
     def report(self, value: Any, step: int | None = None) -> None:
         if self._loop_thread is not None and self._loop_thread == threading.get_ident():
-            self._refuse(misused(_ON_THE_LOOP))
+            self.refuse(_ON_THE_LOOP)
         with self._lock:
             self._advance(value, step)
 
+    def at_end(self, action: Callable[[], None]) -> None:
+        self._last_actions = action, *self._last_actions
+
+    def refuse(self, problem: str) -> NoReturn:
+        self._refuse(misused(problem))
+
     def take(self, value: Any, step: int | None = None) -> bool:
         """Keep a step's result. Tells whether it ends the round."""
-        if (reply := returned(value)).fault is not None:
+        if (reply := returned(value, self.objective.score_name)).fault is not None:
             self._refuse(reply)
         if self._step is None:
             self._begin_steps()
@@ -184,6 +191,11 @@ class RunningCall(Link):
         if self.is_closed:
             has_saved = self._saves_first or self._files() != self._files_at_stop
             return self.reply(is_saved=self.resumes and has_saved and self.has_unwound)
+        try:
+            for action in self._last_actions:
+                action()
+        except Exception as error:
+            return self.failed(error)
         folders = self.call.folders
         if self._last is None and self.resumes and folders is not None and folders.previous is not None:
             self._last = Reply(folders.previous)
@@ -191,7 +203,7 @@ class RunningCall(Link):
             return self.reply(has_ended=True)
         if self.objective.kind is Kind.GENERATOR:
             return self.reply(failed("the generator ended without yielding a score"), has_ended=True)
-        reply = value if type(value) is Reply else returned(value)
+        reply = value if type(value) is Reply else returned(value, self.objective.score_name)
         is_silent = self._last is None and self.target < math.inf
         if is_silent and (value is None or reply.outcome.score is not None):
             reply = no_score(_NO_REPORT)
@@ -243,7 +255,7 @@ class RunningCall(Link):
     def _next_step(self, given: Any) -> int:
         self._n_reports += 1
         if self._n_reports > MAX_REPORTS:
-            self._refuse(misused(f"a trial is over the limit of {MAX_REPORTS:,} steps; report less often"))
+            self.refuse(f"a trial is over the limit of {MAX_REPORTS:,} steps; report less often")
         if given is None:
             return 1 + (self._start if self._step is None else self._step)
         least = 0 if self._step is None else self._step + 1
@@ -252,7 +264,7 @@ class RunningCall(Link):
             if least <= step < 2**63:
                 return step
         problem = f"step is the budget reached, so it must be a whole number of at least {least:,}"
-        return self._refuse(misused(f"{problem}, not {brief(given)}"))
+        return self.refuse(f"{problem}, not {brief(given)}")
 
     def _refuse(self, misuse: Reply) -> NoReturn:
         """If the objective lets the error pass, it aborts the sweep."""
@@ -292,7 +304,7 @@ class RunningCall(Link):
             except Exception as error:
                 self.complain(error)
 
-    async def _awaited(self, awaitable: Awaitable[Any]) -> Any:
+    async def _awaited(self, awaitable: Awaitable[Any]) -> Reply:
         self.enter_loop()
         try:
             value = await awaitable
@@ -300,7 +312,7 @@ class RunningCall(Link):
             if not (self._is_used and (isinstance(error, Exception) or _is_elimination(error))):
                 raise
             return self.failed(error)
-        return self.ended(value) if self._is_used else value
+        return self.ended(value) if self._is_used else returned(value, self.objective.score_name)
 
 
 def _is_elimination(error: BaseException) -> bool:

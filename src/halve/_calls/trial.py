@@ -3,10 +3,10 @@
 import functools
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from .._model.evaluation import Outcome
 from .._util.errors import DefinitionError
@@ -37,9 +37,18 @@ class Link:
 
     resumes = False  # the objective has asked where to go on from
     is_seeded = False  # it has asked for the seed
+    is_script = False  # the trial is a command's, in a process of its own
+    is_first_rank = True  # in distributed training, the first process speaks for all
 
     def report(self, value: Any, step: int | None = None) -> None:
         pass
+
+    def at_end(self, action: Callable[[], None]) -> None:
+        """Do it once the objective has returned, unless the trial was stopped. The latest goes first."""
+
+    def refuse(self, problem: str) -> NoReturn:
+        """Abort the sweep, as every other trial would have the same problem."""
+        raise DefinitionError(problem)
 
     @property
     def trial(self) -> "Trial":

@@ -19,6 +19,7 @@ _FIELDS = (
     "reached",
     "score",
     "stderr",
+    "feasible",
     "error",
     "started",
     "finished",
@@ -42,16 +43,15 @@ def writer_for(output: Path) -> Callable[[Result, TextIO], None]:
     return writers[output.suffix.lower()]
 
 
-def _with_steps(evaluation: Evaluation, metrics: dict[str, Any]) -> dict[str, Any]:
-    row = evaluation_json(evaluation, metrics)
-    return (
-        row | {"reports": [report._asdict() for report in evaluation.reports]} if evaluation.reports else row
-    )
-
-
 def _write_json(result: Result, file: TextIO) -> None:
+    front = set(map(id, result.front)) if result.goal.has_front else None
     file.write("[")
-    for number, row in enumerate(map(_with_steps, result.evaluations, exported_metrics(result))):
+    for number, (e, metrics) in enumerate(zip(result.evaluations, exported_metrics(result), strict=True)):
+        row = evaluation_json(e, metrics)
+        if front is not None:
+            row["front"] = id(e) in front
+        if e.reports:
+            row["reports"] = [report._asdict() for report in e.reports]
         file.write((",\n" if number else "\n") + dumps(row))
     file.write("\n]\n")
 

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from .._model.evaluation import Evaluation
+from .._model.front import spread
 from .._model.limits import Limits
 from .._model.result import (
     Result,
@@ -24,7 +25,7 @@ from .._util.text import Table, clip, span, wrap
 from .._views.failures import failures
 from .._views.remarks import about_scores
 from .._views.tally import Tally, active_seconds
-from .._views.wording import shown
+from .._views.wording import nearest_miss, shown
 from .export import evaluation_json
 
 _MOST_CAUSES = 8
@@ -71,11 +72,14 @@ def findings(result: Result, width: int, leaders: int) -> Iterator[Text]:
     """The winner, the leaderboard and the failures."""
     yield Text()
     if result.best is None:
-        yield Text("No evaluation has succeeded" + (" yet." if result.running else "."))
+        none = "No evaluation has succeeded" + (" yet." if result.running else ".")
+        yield from map(Text, wrap(nearest_miss(result) or none, width, most=4))
     else:
         yield from _winner(result, result.best, width)
-    if len(board := result.leaderboard(leaders)) > 1:
-        yield from _section(leaders_table(board), width)
+    if result.goal.has_front and result.best is not None:
+        yield from _section(_front_table(result, 2 * leaders), width)
+    elif len(board := result.leaderboard(leaders)) > (result.best is not None):
+        yield from _section(leaders_table(board, result.goal), width)
     groups = failures(result)
     rows = [
         (f"{len(group.evaluations):,}", str(group.evaluations[0].trial_id), group.cause)
@@ -91,7 +95,7 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
     yield Text.assemble(
         ("Best score " if result.finished else "Best score so far ", "bold"),
         (score_text(best), "bold green"),
-        f" ({result.direction}): trial {best.trial_id} at budget {budget_text(best)}",
+        f" ({result.goal}): trial {best.trial_id} at budget {budget_text(best)}",
     )
     config = best.space.flat_labels(best.point)
     rows = [(clip(name, width // 3), shown(name, value)) for name, value in config.items()]
@@ -103,6 +107,13 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
         yield Text(f"Its saved state is in {clip(str(result.best_dir), 4096)}")
 
 
+def _front_table(result: Result, most: int) -> Table:
+    front = result.front
+    title = "Front" if len(front) <= most else f"Front ({most} of {len(front):,}; halve export has them all)"
+    members = [front[i] for i in sorted(spread(list(map(result.goal.losses, front)), most))]
+    return leaders_table(members, result.goal)._replace(title=title)
+
+
 def _section(table: Table, width: int) -> Iterator[Text]:
     yield Text()
     yield Text(table.title, "bold")
@@ -111,6 +122,7 @@ def _section(table: Table, width: int) -> Iterator[Text]:
 
 
 def status_json(result: Result, leaders: int) -> dict[str, Any]:
+    miss = None if result.best else result.goal.best(result.evaluations)
     groups = failures(result)
     comparison = result.compare()
     paid = dict(zip((e.slot for e in result.evaluations), costs(result), strict=True)) if result.cost else {}
@@ -129,6 +141,8 @@ def status_json(result: Result, leaders: int) -> dict[str, Any]:
         "cost": result.cost,
         "seconds_left": seconds_left(result),
         "best": result.best and row(result.best),
+        **({"front": list(map(row, result.front))} if result.goal.has_front else {}),
+        **({"require": result.require, "nearest_miss": miss and row(miss)} if result.require else {}),
         "comparison": comparison
         and {
             "runner_up": comparison.runner_up.trial_id,

@@ -12,6 +12,7 @@ import msgspec
 
 from .._calls.command import Command
 from .._calls.objective import BoundObjective
+from .._model.goal import Direction
 from .._model.plan import MAX_BRACKETS, AutoPlanArgs, Plan
 from .._scheduling.definition import Definition
 from .._source.arguments import ArgumentReader
@@ -36,7 +37,8 @@ class Header(msgspec.Struct, kw_only=True):
     halve: Literal["checkpoint"] = "checkpoint"
     format: int = FORMAT
     id: Folder  # starts the names of this sweep's state folders
-    direction: Literal["maximize", "minimize"]
+    direction: Direction | dict[str, Direction]
+    require: dict[str, tuple[float | None, float | None]] = {}
     seed: int
     version: Any
     sampler: Any
@@ -67,7 +69,8 @@ def describe(definition: Definition, objective: BoundObjective, version: Any, sc
     iteration: Any = definition.iteration
     return Header(
         id="0",
-        direction=definition.goal.direction,
+        direction=dict(definition.goal.objectives) or definition.goal.direction,
+        require=dict(definition.goal.require),
         seed=definition.seed,
         version=to_json(version),
         sampler="default" if type(sampler) is Default else _named(type(sampler), _options(sampler)),
@@ -100,7 +103,7 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
     """How the definitions differ, apart from plan and lookahead, in words."""
     found = space_difference(recorded.space, wanted.space)
     changed = _changed_objects(recorded, wanted)
-    for name in ("direction", "score_from", "seed", "version", "sampler", "iteration"):
+    for name in ("direction", "require", "score_from", "seed", "version", "sampler", "iteration"):
         old = getattr(recorded, name)
         new = getattr(wanted, name)
         owner = {"sampler": SAMPLER, "iteration": ITERATION}.get(name)
@@ -108,7 +111,7 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
         # The digests decide, as the options that are shown may hold working state.
         if owner and recorded.handed is not None and not arguments and _kind(old) == _kind(new):
             continue
-        if old != new:
+        if old != new or (name == "direction" and list(old) != list(new)):  # the first is the score
             found.append(f"{name} was {_shown(old)} and is now {_shown(new)}")
             changed = [key for key in changed if key not in arguments]
     found += [f"{key} changed" for key in changed[:5]]

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
+from .._model.course import Outlook
 from .._model.result import StopReason
 from .._space.space import Node, Numeric, Space
 from .._util.literals import from_json, to_json
@@ -43,6 +44,7 @@ class BracketLine(_Line, tag="bracket"):
 
     rounds: list[tuple[Positive, Positive]]
     bars: list[float | None]
+    outlook: Outlook | None = None
 
 
 class VoidLine(_Line, tag="void"):

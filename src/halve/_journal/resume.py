@@ -6,7 +6,6 @@ from attrs import evolve, frozen
 from msgspec.structs import replace
 
 from .._model.course import as_run
-from .._model.goal import Goal
 from .._model.plan import Plan, continuation, expected_brackets
 from .._scheduling.definition import Definition
 from .._util.errors import CheckpointError
@@ -116,7 +115,7 @@ def _check_same_sweep(path: Path, past: JournalState, definition: Definition, he
 
 def _owed(past: JournalState) -> StoredPlan | None:
     assert past.plan.allowance is not None
-    so_far = as_run(past.schedule.blocks, past.evaluations.values(), Goal(past.direction), past.is_complete)
+    so_far = as_run(past.schedule.blocks, past.evaluations.values(), past.goal, past.is_complete)
     brackets = expected_brackets(past.plan.allowance, so_far)
     return store_plan(Plan(brackets)) if brackets else None
 

@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._model.course import Block, begun
+from .._model.course import Block, Outlook, begun
 from .._model.evaluation import Evaluation, Outcome, Report, SavedState
+from .._model.goal import Goal
 from .._model.history import History
 from .._model.plan import Plan, starts_with, widens
 from .._model.result import Result, StopReason
@@ -36,8 +37,10 @@ class JournalState(History):
     def __init__(self, path: Path, header: Header, space: Space, live: Space | None = None) -> None:
         plan = read_plan(header.plan)
         incremental = header.incremental or header.examples is not None
-        super().__init__(header.direction, live or space, plan, header.chooses, incremental, state_dir(path))
+        goal = Goal.of(header.direction, header.require, per_example=header.examples is not None)
+        super().__init__(goal, live or space, plan, header.chooses, incremental, state_dir(path))
         self.header = header
+        self._needs_metrics = not goal.is_plain
         self.lookahead = header.lookahead
         self.concurrency = header.concurrency or header.lookahead  # format 1's was no more than that
         self.evaluations: dict[int, Evaluation] = {}
@@ -148,7 +151,7 @@ class JournalState(History):
                 self.failed_before.add(slot)
                 self.provisional.discard(slot)
                 del self._failures[slot]
-        if self.schedule.bars:
+        if self.schedule.chosen:
             self._reschedule(begun(self.schedule.blocks, self.evaluations.values()))
 
     def _reschedule(self, blocks: Sequence[Block]) -> None:
@@ -159,7 +162,9 @@ class JournalState(History):
         (bracket,) = Plan.of(line.rounds).brackets
         if len(line.bars) != bracket.s or bracket.rounds[-1].budget > self.plan.max_budget:
             raise ValueError("the bracket does not fit the plan")
-        self.schedule.append(Block((bracket,), tuple(line.bars)))
+        if line.outlook is not None and not _fits(line.outlook, self.goal):
+            raise ValueError("the bracket does not fit the objectives")
+        self.schedule.append(Block((bracket,), tuple(line.bars), line.outlook))
 
     def _forget_failed_examples(self) -> None:
         for point, outcomes in self.calls.items():
@@ -214,6 +219,10 @@ class JournalState(History):
             previous,
             self.header.seed,
         )
+        if line.score is not None and self._needs_metrics:
+            if self.goal.checked(Outcome(line.score, evaluation.metrics)).score is None:
+                raise ValueError("a metric that counts is not finite")
+            evaluation = self.goal.judged(evaluation)
         if previous is not None:
             self._promoted[line.trial, round_] = evaluation
         self.is_seeded |= line.seeded
@@ -263,6 +272,14 @@ class JournalState(History):
     def _check_point(self, point: Point) -> None:
         if not self._is_settled(point):
             raise ValueError("the config has a parameter that is not active, or lacks one that is")
+
+
+def _fits(outlook: Outlook, goal: Goal) -> bool:
+    powers, shifts, poor, rivals = outlook
+    if powers is not None and (len(powers) != len(goal.bounds) or any(abs(p) > 10 for p in powers)):
+        return False
+    sizes = {len(vector) for vector in (shifts, poor, *rivals)}
+    return sizes in ({0}, {len(goal.objectives)}) and min(shifts, default=0) >= 0
 
 
 def log_path(state_dir: Path, sweep_id: str, trial_id: int) -> Path:

@@ -12,11 +12,22 @@ from .schedules import Bracket, Round
 Bars: TypeAlias = tuple[float | None, ...]
 
 
+class Outlook(NamedTuple):
+    """What a chosen bracket knows of the earlier ones, if the score alone does not decide."""
+
+    powers: tuple[float, ...] | None = None  # of the budget, by which the required metrics grow
+    # With several objectives, at its first budget: their scales, and the front of the trials promoted so far.
+    shifts: tuple[float, ...] = ()
+    poor: tuple[float, ...] = ()
+    rivals: tuple[tuple[float, ...], ...] = ()
+
+
 class Block(NamedTuple):
     """Brackets that were added together. One that was chosen has a block to itself, and ``bars``."""
 
     brackets: Sequence[Bracket]
     bars: Bars | None = None
+    outlook: Outlook | None = None
 
 
 def begun(blocks: Sequence[Block], evaluations: Collection[Evaluation]) -> list[Block]:

@@ -32,18 +32,24 @@ class Outcome(NamedTuple):
         return self.metrics.get("cost") if self.metrics else None
 
 
-def read_returned(value: Any) -> Outcome:
-    """NaN and infinity are failures. Anything that is no score at all is a ``DefinitionError``."""
+def read_returned(value: Any, score_name: str = "score") -> Outcome:
+    """NaN and infinity are failures. Anything that is no score at all is a ``DefinitionError``.
+
+    A score that has a name of its own is kept among the metrics too.
+    """
     metrics = None
     if type(value) is not float:
         if isinstance(value, Mapping):
-            if "score" not in value:
+            key = score_name if score_name in value else "score"
+            if key not in value:
                 raise DefinitionError(
-                    f"the objective's dict needs a 'score', but has only {brief(list(value))}"
+                    f"the objective's dict needs a {score_name!r}, but has only {brief(list(value))}"
                 )
-            metrics = {str(name): _metric(name, entry) for name, entry in value.items() if name != "score"}
-            value = value["score"]
-        value = _number("a number, or a dict with a number as its 'score'", value)
+            metrics = {str(name): _metric(name, entry) for name, entry in value.items() if name != key}
+            value = value[key]
+        value = _number(f"a number, or a dict with a number as its {score_name!r}", value)
+    if score_name != "score":
+        metrics = {score_name: _metric(score_name, value), **(metrics or {})}
     if math.isfinite(value):
         return Outcome(value, metrics or None)
     return Outcome(None, metrics or None, f"the score was {value}")
@@ -169,6 +175,12 @@ class Evaluation(_Slot):
     reports: tuple[Report, ...] = field(default=(), eq=False)
     previous: "Evaluation | None" = field(default=None, eq=False)  # in the round before
     sweep_seed: int | None = field(default=None, eq=False)
+    violation: float = field(default=0.0, eq=False)  # how far it is outside the sweep's requirements
+
+    @property
+    def feasible(self) -> bool:
+        """Whether it succeeded, with metrics that are within the sweep's ``require``."""
+        return self.score is not None and not self.violation
 
     @property
     def curve(self) -> tuple[tuple[int, float], ...]:
@@ -191,11 +203,17 @@ class Evaluation(_Slot):
             for name, value in (self._metrics or {}).items()
         }
 
+    def metric(self, name: str) -> Any:
+        """One of ``metrics``, not copied."""
+        return (self._metrics or {})[name]
+
     @property
     def duration(self) -> float:
         return self.finished - self.started
 
     def __repr__(self) -> str:
+        if self.violation:
+            return self._describe(score=self.score, feasible=False)
         if self.reached is not None:
             return self._describe(reached=self.reached, score=self.score)
         if self.error is None:

@@ -15,7 +15,7 @@ from attrs import evolve
 from .._space.space import Point, Space
 from .course import Block, as_run
 from .evaluation import Evaluation, Outcome
-from .goal import Direction, Goal
+from .goal import Goal
 from .plan import Plan, expected_brackets
 from .result import Result, StopReason
 
@@ -23,14 +23,14 @@ from .result import Result, StopReason
 class History:
     def __init__(
         self,
-        direction: Direction,
+        goal: Goal,
         space: Space,
         plan: Plan,
         chooses: bool,
         incremental: bool,
         state_dir: Path | None,
     ) -> None:
-        self.direction = direction
+        self.goal = goal
         self.space = space
         self.plan = plan  # as it was given
         self.chooses = chooses  # whether brackets are chosen as the sweep goes
@@ -69,7 +69,8 @@ class History:
         evaluations, paid = _in_plan_order(evaluations, self.paid)
         return Result(
             evaluations=evaluations,
-            direction=self.direction,
+            direction=self.goal.directions,
+            require=self.goal.require,
             space=self.space,
             plan=self._real_plan(blocks, evaluations, finished),
             finished=finished,
@@ -92,7 +93,7 @@ class History:
         plan = self.plan
         if len(blocks) == 1 and blocks[0].brackets is plan.brackets:
             return plan
-        brackets = as_run(blocks, evaluations, Goal(self.direction), finished)
+        brackets = as_run(blocks, evaluations, self.goal, finished)
         if self.chooses and plan.allowance is not None and not (finished or plan.is_open_ended):
             brackets += expected_brackets(plan.allowance, brackets)
         return evolve(plan, brackets=tuple(brackets)) if brackets else plan

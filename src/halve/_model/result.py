@@ -17,7 +17,7 @@ from .._util.redaction import is_credential
 from .._util.text import Table, counted, number, settings
 from .comparison import Comparison, paired
 from .evaluation import Evaluation, Job
-from .goal import Direction, Goal
+from .goal import Directions, Goal, Requirements
 from .plan import Plan
 
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ class Result:
     """
 
     evaluations: tuple[Evaluation, ...]
-    direction: Direction
+    direction: Directions
+    require: Requirements = field(factory=dict, hash=False)
     space: Space = field(eq=False)
     plan: Plan | None
     finished: bool
@@ -73,40 +74,57 @@ class Result:
     paid: Mapping[int, float] = field(factory=dict, eq=False)
 
     @cached_property
+    def goal(self) -> Goal:
+        return Goal.of(self.direction, self.require, per_example=bool(self.example_scores))
+
+    @cached_property
     def best(self) -> Evaluation | None:
-        """The best score at the highest budget that has one. None if nothing has succeeded."""
-        return Goal(self.direction).best(self.evaluations)
+        """The best score at the highest budget that has one. None if none there is feasible."""
+        best = self.goal.best(self.evaluations)
+        return best if best is not None and best.feasible else None
+
+    @property
+    def front(self) -> list[Evaluation]:
+        """The feasible evaluations at the highest budget that no other beats on every objective.
+
+        One beats another if it is as good on every objective, and better on one. The best score comes first.
+        """
+        return self.goal.front(self.evaluations)
 
     @property
     def best_dir(self) -> Path | None:
         """The folder that the winner saved, if it did."""
-        if self.best is None or self.best.state is None or self.state_dir is None:
+        return None if self.best is None else self.saved_dir(self.best)
+
+    def saved_dir(self, evaluation: Evaluation) -> Path | None:
+        """The folder that an evaluation saved, if it is kept, as those of the whole front are."""
+        if evaluation.state is None or self.state_dir is None:
             return None
-        folder = self.state_dir / self.best.state.folder
+        folder = self.state_dir / evaluation.state.folder
         return folder if folder.is_dir() else None
 
     def leaderboard(self, n: int = 10) -> list[Evaluation]:
-        """The ``n`` best configs, each at the highest budget where it has a score."""
+        """The ``n`` best configs, each at the highest budget where it has a score, feasible ones first."""
         leaders: dict[Point, Evaluation] = {}
-        for evaluation in Goal(self.direction).ranked(self.evaluations):
-            if len(leaders) >= n:
+        for evaluation in self.goal.ranked(self.evaluations):
+            if len(leaders) >= n and not self.require:
                 break
             leaders.setdefault(evaluation.point, evaluation)
-        return list(leaders.values())
+        return sorted(leaders.values(), key=lambda e: not e.feasible)[: max(n, 0)]
 
     def compare(self) -> Comparison | None:
         """The winner against the runner-up, on the examples that both met.
 
         None unless the sweep ran ``over_examples`` and two configs have scores on two or more.
         """
-        leaders = self.leaderboard(2) if self.example_scores else []
+        leaders = self.leaderboard(2) if self.example_scores and self.best else []
         return paired(leaders[0], leaders[1], self.example_scores) if len(leaders) == 2 else None
 
     def trajectory(self, order: Literal["plan", "time"] = "plan") -> list[Step]:
         """Each change of ``best``, going through the evaluations in plan order or as they finished."""
         if order not in ("plan", "time"):
             raise DefinitionError(f"order must be 'plan' or 'time', not {brief(order)}")
-        key = Goal(self.direction).rank
+        key = self.goal.rank
         steps = list[Step]()
         spent = 0
         origin = min((evaluation.started for evaluation in self.evaluations), default=0.0)
@@ -114,7 +132,7 @@ class Result:
             self.evaluations if order == "plan" else sorted(self.evaluations, key=attrgetter("finished"))
         ):
             spent += e.budget
-            if e.score is not None and (not steps or key(e) < key(steps[-1].evaluation)):
+            if e.score is not None and e.feasible and (not steps or key(e) < key(steps[-1].evaluation)):
                 steps.append(Step(spent, e.finished - origin, e.budget, e.score, e))
         return steps
 
@@ -138,9 +156,14 @@ class Result:
         ]
         if self.example_scores:
             fields.insert(5, "stderr")
+        if self.require:
+            fields.insert(5, "feasible")
         if any(evaluation.reached is not None for evaluation in self.evaluations):
             fields.insert(4, "reached")
         columns = {name: list(map(attrgetter(name), self.evaluations)) for name in fields}
+        if self.goal.has_front:
+            front = set(map(id, self.front))
+            columns["front"] = [id(evaluation) in front for evaluation in self.evaluations]
         shown = concealed(self.space)
         configs = [shown.flat_labels(evaluation.point) for evaluation in self.evaluations]
         metrics = exported_metrics(self)
@@ -168,8 +191,9 @@ class Result:
         return self._table().html()
 
     def _table(self) -> Table:
-        title = f"Result ({self.direction}): {state_text(self)}, {size_text(self)}"
-        return leaders_table(self.leaderboard(5))._replace(title=title)
+        title = f"Result ({self.goal}): {state_text(self)}, {size_text(self)}"
+        shown = self.front if self.goal.has_front and self.best else self.leaderboard(5)
+        return leaders_table(shown, self.goal)._replace(title=title)
 
 
 def costs(result: Result) -> list[float]:
@@ -238,6 +262,21 @@ def config_text(evaluation: Evaluation | Job, width: int = 40) -> str:
     )
 
 
-def leaders_table(leaders: list[Evaluation]) -> Table:
-    rows = [(str(e.trial_id), budget_text(e), score_text(e), config_text(e, 28)) for e in leaders]
-    return Table("Leaderboard", ("trial", "budget", "score", "config"), rows, ">><<")
+def goal_text(evaluation: Evaluation, goal: Goal, name: str) -> str:
+    """A success's value of a metric that the goal names, with the limit if it breaks one."""
+    value = goal.value(evaluation, name)
+    text = score_text(evaluation) if name == goal.score_name else number(value, 4)
+    for bound in goal.bounds:
+        if bound.name == name and bound.excess(value):
+            is_over = bound.high is not None and value > bound.high
+            return f"{text} ({'over' if is_over else 'under'} {(bound.high if is_over else bound.low):g})"
+    return text
+
+
+def leaders_table(leaders: list[Evaluation], goal: Goal) -> Table:
+    names = [goal.score_name, *goal.metric_names]
+    rows = [
+        (str(e.trial_id), budget_text(e), *(goal_text(e, goal, name) for name in names), config_text(e, 28))
+        for e in leaders
+    ]
+    return Table("Leaderboard", ("trial", "budget", *names, "config"), rows, ">>" + "<" * (len(names) + 1))

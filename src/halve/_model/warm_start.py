@@ -1,6 +1,6 @@
 """An earlier result, carried into a space that may have changed."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attrs import evolve
@@ -9,29 +9,52 @@ from .._space.secret_options import Digests, LoadedSpace
 from .._space.space import Categorical, Node, Numeric, Point, Space
 from .._util.errors import DefinitionError, SpaceError, brief
 from .._util.literals import name_of
-from .evaluation import Evaluation
-from .goal import Direction
+from .evaluation import Evaluation, Outcome
+from .goal import Goal
 from .result import Result
 
 
-def translate(result: Result, space: Space, direction: Direction) -> tuple[Evaluation, ...]:
+def translate(result: Result, space: Space, goal: Goal) -> tuple[Evaluation, ...]:
     """The evaluations that say something about ``space``, with their times ending at 0.
 
     Numbers out of range are kept. One is dropped if it took an option that ``space`` no longer has.
     """
     if not isinstance(result, Result):
         raise DefinitionError(f"warm_start must be a Result, such as halve.load(path), not {brief(result)}")
-    if result.direction != direction:
-        raise DefinitionError(f"warm_start is from a sweep that would {result.direction}, not {direction}")
+    names = {result.goal.score_name, goal.score_name} - {"score"}
+    if result.goal.direction != goal.direction or len(names) > 1:
+        raise DefinitionError(f"warm_start is from a sweep that would {result.goal}, not {goal}")
     if not {node.name for node in result.space.nodes} & {node.name for node in space.nodes}:
         raise DefinitionError("warm_start shares no parameter with the space")
     end = max((evaluation.finished for evaluation in result.evaluations), default=0.0)
     earlier = _revealed(result.space, space)
     return tuple(
-        evolve(e, point=point, space=space, state=None, started=e.started - end, finished=e.finished - end)
-        for e in result.evaluations
+        goal.judged(
+            evolve(
+                e, point=point, space=space, state=None, started=e.started - end, finished=e.finished - end
+            )
+        )
+        for e in _with_metrics(result.evaluations, goal)
         if (point := _point((earlier or e.space).flat_labels(e.point), space)) is not None
     )
+
+
+def _with_metrics(evaluations: Sequence[Evaluation], goal: Goal) -> Sequence[Evaluation]:
+    """Without the successes that the goal can't judge."""
+    if goal.is_plain:
+        return evaluations
+    kept: dict[int, Evaluation] = {}
+    problem = None
+    for e in evaluations:
+        try:
+            if e.score is None or goal.checked(Outcome(e.score, e.metrics)).score is not None:
+                is_linked = id(e.previous) in kept
+                kept[id(e)] = e if is_linked or e.previous is None else evolve(e, previous=None)
+        except DefinitionError as error:
+            problem = error
+    if problem is not None and all(e.score is None for e in kept.values()):
+        raise DefinitionError(f"warm_start is of no use to this sweep: {problem}")
+    return list(kept.values())
 
 
 def _revealed(loaded: Space, space: Space) -> Space | None:

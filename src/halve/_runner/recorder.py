@@ -128,7 +128,9 @@ class Recorder:
         if self._journal is not None:
             while self._n_blocks < len(self.core.schedule.blocks):
                 block = self.core.schedule.blocks[self._n_blocks]
-                self._journal.write(BracketLine(list(block.brackets[0].rounds), list(block.bars or ())))
+                self._journal.write(
+                    BracketLine(list(block.brackets[0].rounds), list(block.bars or ()), block.outlook)
+                )
                 self._n_blocks += 1
             stored = metrics and store_metrics(metrics)
             line = ResultLine(*place, score, started, finished, after, stored, error, stderr, state, cached)
@@ -150,6 +152,8 @@ class Recorder:
             self.history.pay(slot, *payment)
         details = job.space, score, metrics, error, started, finished, stderr, state, reached, reports
         evaluation = Evaluation(*place + details, job.previous, self._seed)
+        if self.history.goal.bounds:
+            evaluation = self.history.goal.judged(evaluation)
         if slot in self.provisional:
             self._revise(evaluation, provisional)
             return evaluation

@@ -90,7 +90,7 @@ async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: 
         folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
         incremental = setup.objective.is_incremental
         history = History(
-            definition.goal.direction,
+            definition.goal,
             definition.space,
             definition.plan,
             definition.chooses,
@@ -237,7 +237,12 @@ class _Run:
         top = definition.plan.max_budget
 
         def check(e: Evaluation) -> None:
-            if e.budget == top and e.score is not None and definition.goal.meets(e.score, target):
+            if (
+                e.budget == top
+                and e.score is not None
+                and e.feasible
+                and definition.goal.meets(e.score, target)
+            ):
                 self._stop.drain(StopReason.TARGET)
 
         self.recorder.followers.append(

@@ -22,11 +22,11 @@ from .._util.threads import Thread
 from ..events import EvaluationFinished, Event, TrialEliminated
 from .recorder import Recorder
 
-KEPT = 3  # the best trials that have finished their bracket
+KEPT = 3  # the best trials that have finished their bracket, beside the front
 
 
 class TrialFolders:
-    """``durable`` says that a checkpoint refers to the folders. If not, only the winner's is left."""
+    """``durable`` says that a checkpoint refers to the folders. If not, only the winners' are left."""
 
     def __init__(
         self, recorder: Recorder, policy: FailurePolicy, sweep_id: str, durable: bool, has_output: bool
@@ -40,10 +40,10 @@ class TrialFolders:
         self._has_logs = durable and has_output
         self._recorder = recorder
         self._policy = policy
-        self._rank = core.definition.goal.rank
+        self._goal = core.definition.goal
         self._thread = Thread("state")
         self._alive = {e.trial_id: e.state for e in core.contenders() if e.state}
-        self._best = sorted(filter(self._is_final_success, core.evaluations()), key=self._rank)[:KEPT]
+        self._best = self._worth_keeping(list(filter(self._is_final_success, core.evaluations())))
         self._unneeded: list[SavedState] = []  # unless a resume voids the latest results
         self._last_succeeded = False
         # Voided results may be taken over again.
@@ -92,9 +92,10 @@ class TrialFolders:
             if before != evaluation.state and (self._last_succeeded or not self._durable):
                 self._give_up(before)
             if self._is_final_success(evaluation):
-                self._best = sorted([*self._best, evaluation], key=self._rank)
-                if len(self._best) > KEPT:
-                    self._give_up(self._best.pop().state)
+                rivals = [*self._best, evaluation]
+                self._best = self._worth_keeping(rivals)
+                for state in {e.state for e in rivals} - {e.state for e in self._best}:
+                    self._give_up(state)
             elif evaluation.state is not None:
                 self._alive[evaluation.trial_id] = evaluation.state
         elif isinstance(event, TrialEliminated):
@@ -108,7 +109,8 @@ class TrialFolders:
         if result.finished and self._is_settled():
             self._unneeded.clear()
             self.spare.clear()
-        needed = [None if result.best is None else result.best.state]
+        winners = result.front if self._goal.has_front else filter(None, [result.best])
+        needed = [e.state for e in winners]
         if self._durable:
             needed += self._needed()
         with contextlib.closing(self._thread):
@@ -128,6 +130,10 @@ class TrialFolders:
             *self._unneeded,
             *self.spare,
         ]
+
+    def _worth_keeping(self, finalists: list[Evaluation]) -> list[Evaluation]:
+        front = self._goal.front(finalists) if self._goal.has_front else []
+        return list({id(e): e for e in (*self._goal.ranked(finalists)[:KEPT], *front)}.values())
 
     def _is_final_success(self, evaluation: Evaluation) -> bool:
         return evaluation.score is not None and self._recorder.core.is_last_round(evaluation)

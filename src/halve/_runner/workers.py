@@ -70,6 +70,7 @@ class WorkerPool:
         is_watched: bool,
     ) -> None:
         self._objective = objective
+        self._needs_metrics = not recorder.history.goal.is_plain
         self._policy = policy
         self._recorder = recorder
         self._spending = spending
@@ -225,6 +226,8 @@ class WorkerPool:
         spending = self._spending
         if reply.progress is not None:
             reply = self._objective.read(call, reply)
+        elif self._needs_metrics:
+            reply = self._objective.checked(reply)
         self._throttle.land(ticket, reply.fault)
         payment = None if spending.cap is None and reply.paid is None else spending.settle(call, reply, held)
         outcome = reply.outcome

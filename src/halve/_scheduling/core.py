@@ -101,8 +101,7 @@ class Core:
 
     def open(self, number: int) -> OpenBracket:
         bracket = self.schedule.brackets[number]
-        bars = self.schedule.bars.get(number)
-        rule = self.definition.rule(number, bracket, bars)
+        rule = self.definition.rule(number, bracket, self.schedule.chosen.get(number))
         self.planner.commit(bracket)
         self.brackets[number] = OpenBracket(number, self.schedule, rule, self.definition.space, self.ledger)
         return self.brackets[number]

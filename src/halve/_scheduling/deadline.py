@@ -3,10 +3,11 @@
 import heapq
 import math
 from collections import deque
+from collections.abc import Callable
 from statistics import median
 
 from .._model.evaluation import Evaluation, Job
-from .._model.goal import Goal
+from .._model.goal import Goal, Rank
 from .._space.space import Point
 
 _STRETCH = 1.5  # times as long as a trial takes to the top budget
@@ -19,8 +20,8 @@ class LastStretch:
     def __init__(self, goal: Goal, top: int) -> None:
         self._goal = goal
         self._top = top
-        self._leaders: list[tuple[tuple[int, float, int], Evaluation]] = []  # a heap
-        self._best: dict[int, tuple[int, float, int]] = {}  # the rank, by budget
+        self._leaders: list[tuple[Rank, Evaluation]] = []  # a heap
+        self._best: dict[int, Rank] = {}  # the rank, by budget
         self._highest: dict[Point, int] = {}  # the budget at which each config has been launched
         self._seconds: dict[int, float] = {}  # so far, by trial id
         self._timed: deque[float] = deque(maxlen=_LATEST)  # whole trials
@@ -55,11 +56,11 @@ class LastStretch:
         """A sweep with no result at the top budget runs over rather than end without one."""
         return time_left >= self._trial_seconds() or not self._n_at_top
 
-    def next_leader(self, misleading: tuple[int, ...], unbeaten_only: bool) -> Point | None:
+    def next_leader(self, is_promising: Callable[[Evaluation], bool], unbeaten_only: bool) -> Point | None:
         while self._leaders:
             rank, e = heapq.heappop(self._leaders)
             is_eligible = rank == self._best[e.budget] or not unbeaten_only
-            if is_eligible and self._highest[e.point] == e.budget and e.budget not in misleading:
+            if is_eligible and self._highest[e.point] == e.budget and is_promising(e):
                 return e.point
         return None
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from attrs import evolve, frozen
 
-from .._model.course import Bars, Block
+from .._model.course import Block
 from .._model.evaluation import Evaluation
-from .._model.goal import Direction, Goal
+from .._model.goal import Directions, Goal, Requirements
 from .._model.plan import MAX_EVALUATIONS, AutoPlanArgs, Plan
 from .._model.result import Result
 from .._model.schedules import Bracket
@@ -19,7 +19,8 @@ from .._util.errors import DefinitionError, SpaceError, brief, whole_number
 from ..iteration import BaseIteration, SuccessiveHalving
 from ..samplers._default import Default
 from ..samplers._protocol import Sampler
-from .promotion import PromotionRule, rule_for
+from .promotion import IterationRule, PromotionRule, TopK
+from .tradeoffs import Tradeoffs
 
 MAX_CONCURRENCY = 1_000_000
 
@@ -43,19 +44,29 @@ class Definition:
     initial: tuple[Point, ...]
     warm_start: tuple[Evaluation, ...]
     iteration: Callable[..., BaseIteration]
-    rule: Callable[[int, Bracket, Bars | None], PromotionRule]
+    refills: bool = True  # whether new trials take the slots that failures leave empty
 
     @property
     def waits_for_history(self) -> bool:
         """Whether a new trial follows from a fixed part of the history, and so has to wait for it."""
         return self.reproducible and (self.sampler.learns or self.chooses)
 
+    def rule(self, number: int, bracket: Bracket, chosen: Block | None) -> PromotionRule:
+        if self.iteration is not SuccessiveHalving:
+            return IterationRule(self.iteration, self.goal, self.space, self.region, number, bracket)
+        quotas = [n for n, _ in bracket.rounds]
+        _, bars, outlook = chosen or Block((), None if self.refills else (None,) * bracket.s)
+        if self.goal.is_plain:
+            return TopK(self.goal, quotas, bars)
+        return Tradeoffs(self.goal, bracket.rounds[-1].budget, number, quotas, bars, outlook)
+
 
 def define(
     space: Any,
     plan: Plan,
     *,
-    direction: Direction,
+    direction: Directions,
+    require: Requirements | None,
     sampler: Sampler | None,
     seed: int,
     concurrency: int,
@@ -71,9 +82,9 @@ def define(
     parsed = parse_space(space)
     if not isinstance(plan, Plan):
         raise DefinitionError(f"plan must be a Plan, such as Plan.auto(27, 540), not {brief(plan)}")
-    goal = Goal(direction)
+    goal = Goal.of(direction, require, is_over_examples)
     concurrency = whole_number("concurrency", concurrency, maximum=MAX_CONCURRENCY)
-    _check_iteration(iteration)
+    _check_iteration(iteration, goal)
     if not isinstance(reproducible, bool | None):
         raise DefinitionError(f"reproducible must be True, False or None, not {brief(reproducible)}")
     if reproducible is None:
@@ -83,11 +94,11 @@ def define(
     initial = _initial_points(initial_configs, parsed, region, plan)
     if region is not None:
         parsed = evolve(parsed, counted=region.survey(_most_trials(plan), initial))
-    has_history = sampler.learns or not reproducible
+    has_history = sampler.learns or not (reproducible and goal.is_plain)
     # A mean over fewer examples is noisy but never misleads, and the expected course allows for noise.
     may_adapt = has_history and iteration is SuccessiveHalving and not is_over_examples
     chooses = plan.allowance is not None and (
-        plan.is_open_ended or (may_adapt and _pays_to_adapt(plan.allowance))
+        plan.is_open_ended or (may_adapt and _pays_to_adapt(plan.allowance, goal))
     )
     if plan.is_open_ended and not chooses:
         # Only initial configs are repeated before the space is used up.
@@ -109,9 +120,8 @@ def define(
         else whole_number("lookahead", lookahead),
         is_pinned=lookahead is not None,
         initial=initial,
-        warm_start=() if warm_start is None else translate(warm_start, parsed, direction),
+        warm_start=() if warm_start is None else translate(warm_start, parsed, goal),
         iteration=iteration,
-        rule=rule_for(iteration, goal, parsed, region),
     )
 
 
@@ -122,8 +132,9 @@ def _most_trials(plan: Plan) -> int:
     return MAX_EVALUATIONS if total is None else total // plan.allowance.rungs[0]
 
 
-def _pays_to_adapt(auto: AutoPlanArgs) -> bool:
-    return len(auto.rungs) > 1 and (auto.total_budget or 0) >= _SMALL_TOTAL * auto.max_budget
+def _pays_to_adapt(auto: AutoPlanArgs, goal: Goal) -> bool:
+    is_small = goal.is_plain and (auto.total_budget or 0) < _SMALL_TOTAL * auto.max_budget
+    return len(auto.rungs) > 1 and not is_small
 
 
 def _checked_sampler(sampler: Any) -> Sampler:
@@ -141,7 +152,11 @@ def _checked_sampler(sampler: Any) -> Sampler:
     return checked
 
 
-def _check_iteration(iteration: Any) -> None:
+def _check_iteration(iteration: Any, goal: Goal) -> None:
+    if iteration is not SuccessiveHalving and not goal.is_plain:
+        raise DefinitionError(
+            "an iteration class ranks by one loss, so it can't have several objectives or require"
+        )
     kind = getattr(iteration, "func", iteration)
     if not (isinstance(kind, type) and issubclass(kind, BaseIteration)):
         raise DefinitionError(

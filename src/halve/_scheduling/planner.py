@@ -9,11 +9,12 @@
 import math
 
 from .._model.course import Block
-from .._model.evaluation import Evaluation
+from .._model.evaluation import Evaluation, Job
 from .._model.plan import EXPLORATION, MAX_BRACKETS, MAX_EVALUATIONS, MOST_OPENING, AutoPlanArgs
 from .._model.schedules import Bracket, Round
 from ..iteration import SuccessiveHalving
 from .definition import Definition
+from .tradeoffs import Survey
 from .trust import Trust
 
 _SPARE_FINALIST = 25  # so many top budgets in the total pay for one more promotion in an opening
@@ -28,11 +29,12 @@ class Planner:
         self._allowance = allowance or AutoPlanArgs(top, 0, top, incremental=False)
         self._total = math.inf if self._allowance.total_budget is None else self._allowance.total_budget
         self._n_configs = definition.space.size if definition.plan.is_open_ended else math.inf
-        self.n_tried = self.n_launched = 0  # configs, and first-round trials; the proposer counts them
+        self.n_tried = self._n_launched = 0  # configs, which the proposer counts, and first-round trials
         self._committed = self._n_brackets = self._n_trials = self._n_slots = 0
         self._has_bars = definition.iteration is SuccessiveHalving
         self.rungs = self._allowance.rungs
         self.trust = Trust(definition.goal, self.rungs)
+        self._survey = None if definition.goal.is_plain else Survey(definition.goal, top)
 
     @property
     def _left(self) -> float:
@@ -50,7 +52,7 @@ class Planner:
     @property
     def _n_untried(self) -> float:
         """The configs that are left once the open brackets have theirs."""
-        return self._n_configs - self.n_tried - (self._n_trials - self.n_launched)
+        return self._n_configs - self.n_tried - (self._n_trials - self._n_launched)
 
     def commit(self, bracket: Bracket) -> None:
         self._committed += bracket.total_budget(self._allowance.incremental)
@@ -62,9 +64,22 @@ class Planner:
         """One of the round's slots stays unused."""
         self._committed -= bracket.price(round_, self._allowance.incremental)
 
+    def launched(self, job: Job | Evaluation, n_tried: int) -> None:
+        self._n_launched += not job.round
+        self.n_tried = n_tried
+        if self._survey is not None:
+            self._survey.launched(job)
+
     def learn(self, evaluation: Evaluation) -> None:
         if self._definition.chooses and evaluation.score is not None:
             self.trust.learn(evaluation)
+        if self._survey is not None and evaluation.score is not None:
+            self._survey.learn(evaluation)
+
+    def is_promising(self, success: Evaluation) -> bool:
+        """Whether its score at a low budget is any reason to give it the top one."""
+        is_feasible = self._survey is None or self._survey.is_likely_feasible(success)
+        return is_feasible and success.budget not in self.trust.misleading
 
     def choose(self) -> Block | None:
         """The next bracket. None if there is no budget for one, for now, or no config left."""
@@ -79,7 +94,8 @@ class Planner:
             bar = self._bar(first)
             wanted = self._rounds(rungs, has_bar=bar is not None)
         rounds = self._affordable(wanted)
-        return Block((Bracket(rounds),), (bar, None)[: len(rounds) - 1])
+        outlook = self._survey.outlook(first) if self._survey and len(rounds) > 1 else None
+        return Block((Bracket(rounds),), (bar, None)[: len(rounds) - 1], outlook)
 
     def _rungs_to_use(self) -> tuple[int, ...]:
         if self._n_trials < len(self._definition.initial):
@@ -93,6 +109,8 @@ class Planner:
         one_in = self._allowance.n_screened(budget)
         if not self._has_bars or 2 * len(losses) < min(one_in, MOST_OPENING):
             return None
+        if self._survey is not None:
+            return self._survey.bar(budget, one_in)
         return self._definition.goal.loss(losses[len(losses) // one_in])
 
     def _rounds(self, rungs: tuple[int, ...], has_bar: bool) -> list[Round]:
@@ -105,9 +123,12 @@ class Planner:
             # Few are promoted, so when the budget runs low, the trials in flight share what is set aside.
             sharing = 1 + int(2 * (self._in_flight - 1) * self._top / self._left)
             return [Round(min(max(widening, sharing), self._allowance.n_screened(first)), first), final]
-        if self._has_bars and not self._n_brackets:
+        if self._has_bars and not self._n_brackets and self._survey is None:
             return [Round(1, first), final]
         opening = Round(self._allowance.n_opening(first), first)
+        if self._survey is not None:
+            n_screened = self._survey.n_screened(opening.n_configs)
+            return [Round(widening * n_screened, first), Round(widening, self._top)]
         if len(rungs) > 2 and self._has_bars and self._n_brackets == 1:
             return [opening, Round(1, rungs[1]), final]  # shows whether the middle budget misleads too
         if self._definition.reproducible and self._in_flight > 1:

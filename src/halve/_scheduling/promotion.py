@@ -39,15 +39,6 @@ class PromotionRule(Protocol):
         """All of a round's results are in. ``slots`` are the next round's, and empty after the last."""
 
 
-def rule_for(
-    iteration: Callable[..., BaseIteration], goal: Goal, space: Space, region: Region | None
-) -> Callable[[int, Bracket, Bars | None], PromotionRule]:
-    """What makes each bracket's rule, from its number, its rounds and its bars."""
-    if iteration is SuccessiveHalving:
-        return lambda _, bracket, bars: TopK(goal, [n for n, _ in bracket.rounds], bars)
-    return lambda number, bracket, _: IterationRule(iteration, goal, space, region, number, bracket)
-
-
 class TopK:
     """Promotes the best ``quotas[round]`` in order of trial id, and refills what failures leave empty.
 
@@ -69,8 +60,7 @@ class TopK:
         bar = self._bars[evaluation.round] if self._bars else None
         if bar is not None and not self._goal.meets(evaluation.score, bar):
             return evaluation
-        _, loss, trial_id = self._goal.rank(evaluation)
-        heapq.heappush(self._leaders, (-loss, -trial_id, evaluation))
+        heapq.heappush(self._leaders, (-self._goal.loss(evaluation.score), -evaluation.trial_id, evaluation))
         is_over_quota = len(self._leaders) > self._quotas[evaluation.round + 1]
         return heapq.heappop(self._leaders)[2] if is_over_quota else None
 

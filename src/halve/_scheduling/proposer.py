@@ -79,8 +79,7 @@ class Proposer:
         elif job.round and self._definition.chooses:
             self._tried[point] = max(job.budget, self._tried.get(point, 0))
         if self._definition.chooses:
-            self._planner.n_launched += not job.round
-            self._planner.n_tried = len(self._tried)
+            self._planner.launched(job, len(self._tried))
 
     def finished(self, evaluation: Evaluation) -> None:
         misleading = self._planner.trust.misleading

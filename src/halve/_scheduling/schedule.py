@@ -12,7 +12,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import pairwise
 from typing import TypeAlias
 
-from .._model.course import Bars, Block
+from .._model.course import Block
 from .._model.schedules import Bracket
 
 # (slot, bracket, round): that slot is launched. With FINISHED as its bracket, it is over.
@@ -24,7 +24,7 @@ class Schedule:
     def __init__(self, blocks: Iterable[Block]) -> None:
         self.blocks: list[Block] = []
         self.brackets: list[Bracket] = []
-        self.bars: dict[int, Bars] = {}  # of the chosen brackets
+        self.chosen: dict[int, Block] = {}  # by the number of their one bracket
         self._first_slots = [0]  # of each bracket, and then the number of slots
         self._first_trials = [0]  # the same for first-round trials
         self._block_starts = [0]
@@ -37,7 +37,7 @@ class Schedule:
             self._first_slots.append(self._first_slots[-1] + bracket.n_evaluations)
             self._first_trials.append(self._first_trials[-1] + bracket.n_configs)
         if block.bars is not None:
-            self.bars[len(self.brackets)] = block.bars
+            self.chosen[len(self.brackets)] = block
         budgets = {budget for bracket in set(block.brackets) for _, budget in bracket.rounds}
         self._budgets.append(tuple(sorted(budgets.union(self._budgets[-1]))))
         self.brackets += block.brackets

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from .._model.evaluation import Evaluation, Job, Outcome, read_returned
-from .._model.goal import Direction
+from .._model.goal import Directions, Requirements
 from .._model.history import History
 from .._model.plan import Plan
 from .._model.result import Result
@@ -29,7 +29,8 @@ class Scheduler:
         space: Any,
         plan: Plan,
         *,
-        direction: Direction,
+        direction: Directions,
+        require: Requirements | None = None,
         sampler: Sampler | None = None,
         seed: int = 0,
         concurrency: int = 1,
@@ -44,6 +45,7 @@ class Scheduler:
             space,
             plan,
             direction=direction,
+            require=require,
             sampler=sampler,
             seed=seed,
             concurrency=concurrency,
@@ -56,7 +58,7 @@ class Scheduler:
         )
         self._core = Core(definition)
         self._history = History(
-            direction,
+            definition.goal,
             definition.space,
             definition.plan,
             definition.chooses,
@@ -87,15 +89,17 @@ class Scheduler:
             raise DefinitionError(f"{brief(job)} is not a job of this scheduler that waits for a result")
         if seconds is not None and finite_number("seconds", seconds) < 0:
             raise DefinitionError(f"seconds must be at least 0, not {seconds}")
+        goal = self._core.definition.goal
         if isinstance(score, BaseException):
             outcome = Outcome(None, None, "".join(traceback.format_exception(score)))
         else:
-            outcome = read_returned(score)
+            outcome = read_returned(score, goal.score_name)
+            outcome = outcome if outcome.score is None else goal.checked(outcome)
         asked = self._asked.pop(job.slot, None)
         if seconds is None:
             seconds = 0.0 if asked is None else time.monotonic() - asked
         place = job.slot, job.trial_id, job.bracket, job.round, job.budget, job.point, job.space
-        evaluation = Evaluation(*place, *outcome, finished=float(seconds))
+        evaluation = goal.judged(Evaluation(*place, *outcome, finished=float(seconds), previous=job.previous))
         self._core.finish(evaluation)
         self._history.pay(job.slot, outcome.cost or 0.0)
         return evaluation

@@ -61,7 +61,7 @@ class FixedOrder:
         planner = self._core.planner
         if number < len(schedule.brackets):
             # One that an earlier run chose waits as long as it did then.
-            return number not in schedule.bars or is_idle or planner.can_choose
+            return number not in schedule.chosen or is_idle or planner.can_choose
         if (block := planner.choose()) is not None:
             schedule.append(block)
         return block is not None
@@ -139,7 +139,7 @@ class FreeOrder:
         if core.is_out_of_time:
             return None
         # A fixed plan has set nothing aside for this, so it gains as little as will do.
-        leader = stretch.next_leader(core.planner.trust.misleading, unbeaten_only=not chooses)
+        leader = stretch.next_leader(core.planner.is_promising, unbeaten_only=not chooses)
         if leader is None and not chooses:
             return self._in_turn()
         number = len(core.schedule.brackets)

@@ -63,7 +63,10 @@ def panel(tally: Tally, elapsed: float, left: float | None, width: int) -> list[
         lines += [counts, Text(spend)]
     if (best := tally.best) is not None:
         config = config_text(best, 24)
-        lines.append(Text.assemble(("best ", "dim"), (wording.best(best), "green"), "  ", config))
+        scores = wording.best(best, tally.goal), "green" if best.feasible else "yellow"
+        lines.append(Text.assemble((f"{wording.leader(best)} ", "dim"), scores, "  ", config))
+    if tally.front:
+        lines.append(Text(wording.front(tally.front, tally.goal)))
     under_way = tally.brackets.copy()
     lines += [_bracket(tally, *entry) for entry in islice(under_way.items(), _MOST_BRACKETS)]
     if len(under_way) > _MOST_BRACKETS:

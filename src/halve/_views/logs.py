@@ -72,6 +72,7 @@ def _log(logger: Any, event: Event, space: Space | None) -> None:
                 "evaluation_finished",
                 score=e.score,
                 **({} if e.reached is None else {"reached": e.reached}),
+                **({} if e.feasible else {"feasible": False}),
                 config=space and space.labels(e.point),
                 duration=e.duration,
             )

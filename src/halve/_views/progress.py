@@ -220,7 +220,9 @@ class Plain:
         self._due = elapsed + min(elapsed + _FIRST_GAP, _LONGEST_GAP)
         parts = wording.counts(tally) + wording.spend(tally)
         if tally.best is not None:
-            parts.append(f"best {wording.best(tally.best)}")
+            parts.append(f"{wording.leader(tally.best)} {wording.best(tally.best, tally.goal)}")
+        if tally.front:
+            parts.append(f"{len(tally.front):,} on the front")
         share = "" if (done := tally.share(elapsed)) is None else f"[{done:4.0%}] "
         self.say(f"{share}{wording.times(elapsed, left)}: {', '.join(parts)}")
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from .._model.goal import Goal
 from .._model.result import Result, n_planned
 from ..events import SweepStarted
 
@@ -13,7 +12,7 @@ _BRIEF = 0.005  # seconds; between calls this short, a worker is not waiting for
 def about_scores(result: Result) -> Iterator[str]:
     if result.example_scores:  # a mean that was promoted for its luck is expected to fall back
         return
-    goal = Goal(result.direction)
+    goal = result.goal
     latest: dict[int, float] = {}
     promotions = declines = 0
     for e in result.evaluations:

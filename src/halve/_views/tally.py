@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from .._model.evaluation import Evaluation, Job
-from .._model.goal import Goal
 from .._model.limits import Limits
 from .._model.plan import Plan
 from .._model.result import Result
@@ -27,10 +26,11 @@ class Tally:
         self.total_budget = plan.allowance and plan.allowance.total_budget
         self.done = self.failed = self.spent = 0
         self.cost = result.cost
-        self.best: Evaluation | None = None
+        self.best: Evaluation | None = None  # or the nearest miss
         self.brackets: dict[int, list[int]] = {}  # those under way, with the evaluations done in each round
         self._incremental = plan.allowance.incremental if plan.allowance else incremental
-        self._rank = Goal(result.direction).rank
+        self.goal = result.goal
+        self.front: list[Evaluation] = []
         self._n_configs = result.space.size
         self._n_trials = 0
         self._reached: dict[int, int] = {}  # the budget, by trial id
@@ -44,8 +44,12 @@ class Tally:
             self.total_budget = (self.total_budget or 0) + repeats * bracket.total_budget(incremental)
             for round_, (n, _) in enumerate(bracket.rounds):
                 self._planned[bracket.price(round_, incremental)] += repeats * n
+        self._keeps_front = False
         for evaluation in result.evaluations:
             self.add(evaluation)
+        if self.goal.has_front:
+            self._keeps_front = True
+            self.front = self.goal.front(e for e in result.evaluations if e.budget == self._top)
 
     def share(self, elapsed: float) -> float | None:
         """How far the run is toward whatever will end it first. None if only Ctrl-C or a target will."""
@@ -98,8 +102,12 @@ class Tally:
             self._retrying.pop(e.slot, None)
         if e.score is None:
             self.failed += 1
-        elif (best := self.best) is None or (e.budget >= best.budget and self._rank(e) < self._rank(best)):
+        elif (best := self.best) is None or (
+            e.budget >= best.budget and self.goal.rank(e) < self.goal.rank(best)
+        ):
             self.best = e
+        if self._keeps_front and e.feasible and e.budget == self._top:
+            self.front = self.goal.front([*self.front, e])
 
     def work_left(self) -> float | None:
         """Seconds of evaluation to go. A price that has not been timed yet is scaled from the nearest one."""

@@ -4,9 +4,19 @@ import math
 from pathlib import Path
 
 from .._model.evaluation import Evaluation, Job
+from .._model.goal import Goal
 from .._model.limits import Limits
 from .._model.plan import MAX_EVALUATIONS
-from .._model.result import Result, StopReason, budget_text, config_text, n_planned, score_text, size_text
+from .._model.result import (
+    Result,
+    StopReason,
+    budget_text,
+    config_text,
+    goal_text,
+    n_planned,
+    score_text,
+    size_text,
+)
 from .._space.secret_options import telling_name
 from .._util.redaction import REDACTED, is_credential
 from .._util.text import clip, counted, number, printable, printable_lines, span, value_text
@@ -84,8 +94,37 @@ def times(elapsed: float, left: float | None) -> str:
     )
 
 
-def best(e: Evaluation) -> str:
-    return f"{score_text(e)} (trial {e.trial_id}, budget {budget_text(e)})"
+def best(e: Evaluation, goal: Goal) -> str:
+    scores = score_text(e) if goal.is_plain else values(e, goal)
+    return f"{scores} (trial {e.trial_id}, budget {budget_text(e)})"
+
+
+def values(e: Evaluation, goal: Goal) -> str:
+    """Those that the goal names."""
+    names = [goal.score_name, *goal.metric_names]
+    return ", ".join(f"{clip(name, 40)} {goal_text(e, goal, name)}" for name in names)
+
+
+def leader(e: Evaluation) -> str:
+    return "best" if e.feasible else "nearest miss"
+
+
+def front(members: list[Evaluation], goal: Goal) -> str:
+    """Its size, and the range of each objective."""
+    ranges = []
+    for name, _ in goal.objectives:
+        found = [goal.value(e, name) for e in members]
+        ranges.append(f"{clip(name, 40)} {number(min(found), 4)} to {number(max(found), 4)}")
+    return f"{len(members):,} on the front: {', '.join(ranges)}"
+
+
+def nearest_miss(result: Result) -> str | None:
+    """If there are successes, but no winner."""
+    nearest = None if result.best is not None else result.goal.best(result.evaluations)
+    if nearest is None:
+        return None
+    none = f"No result at budget {nearest.budget:,} meets the requirements"
+    return f"{none}. The nearest miss is trial {nearest.trial_id}, with {values(nearest, result.goal)}."
 
 
 def shown(name: str, value: object) -> str:
@@ -99,7 +138,11 @@ def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
     if result.finished and n_planned(result) is None and result.space.size < math.inf:
         lines.append("Every config of the space has been tried.")
     if result.best is not None:
-        lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best)}")
+        lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best, result.goal)}")
+        if result.goal.has_front:
+            lines.insert(1, front(result.front, result.goal))
+    elif (miss := nearest_miss(result)) is not None:
+        lines.insert(0, miss)
     if checkpoint is None and result.stop_reason in (StopReason.INTERRUPTED, StopReason.ABORTED):
         lines[-1:-1] = _at_hand(result)
     if result.stop_reason not in (

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 from .._calls.trial import current_trial
-from ._link import at_end
 from ._training import Callback, Training
 
 
@@ -27,7 +26,7 @@ class LightGBM(Callback):
             return
         if is_first_round and training.has_folders:
             # No callback is told that training has ended, or which round was best.
-            at_end(current_trial()._link, partial(_save, training, env.model))
+            current_trial()._link.at_end(partial(_save, training, env.model))
         results = {(data, name): value for data, name, value, *_ in env.evaluation_result_list}
         training.report_round(self.metric, results)
 

@@ -10,7 +10,6 @@ from typing import Any
 from .._calls.trial import current_trial
 from .._util.errors import Eliminated
 from . import _lightning_state as state
-from ._link import is_script
 from ._random_state import RandomState
 from ._training import Callback, Training
 
@@ -48,7 +47,7 @@ class Lightning(Callback, _LightningCallback):
 
     def on_train_start(self, trainer: Any, pl_module: Any) -> None:
         if fit := _Fit.begin():
-            if trainer.world_size > 1 and not is_script(current_trial()._link):
+            if trainer.world_size > 1 and not current_trial()._link.is_script:
                 fit.refuse("training in several processes must be a script, tuned with halve.Command")
             # So that no other hook has begun an epoch when the state is saved or loaded.
             trainer.callbacks = [self, *(other for other in trainer.callbacks if other is not self)]

@@ -12,7 +12,6 @@ from weakref import WeakKeyDictionary
 
 from .._calls.trial import Link, current_trial
 from .._util.errors import DefinitionError, brief
-from ._link import is_first_rank, refuse
 
 _RESERVED = ("cost", "score")  # a loss that is logged as "cost" is no money
 _TRAINING_SETS = ("train", "training")
@@ -64,7 +63,7 @@ class Training:
     def model_dir(self) -> Path | None:
         """Where this process is to save the finished model, if it is to."""
         trial = current_trial()
-        return trial.save_dir if self.has_folders and is_first_rank(trial._link) else None
+        return trial.save_dir if self.has_folders and trial._link.is_first_rank else None
 
     def count_from(self, step: int) -> None:
         self.step = step
@@ -95,7 +94,7 @@ class Training:
         self.refuse(f"the callback found no metric named {name!r}; {there}")
 
     def refuse(self, problem: str) -> NoReturn:
-        refuse(current_trial()._link, problem)
+        current_trial()._link.refuse(problem)
 
 
 def _numbers(logged: Mapping[str, Any]) -> dict[str, float]:

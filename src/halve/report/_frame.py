@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._model.goal import Goal
 from .._model.result import Result, costs
 from .._space.space import Categorical, Node
 from .._util.errors import DefinitionError, brief
@@ -31,7 +30,7 @@ class Frame:
         self.budget = self._column("budget", float)
         score = self._column("score", float)
         self.ok = ~np.isnan(score)
-        goal = Goal(result.direction)
+        goal = result.goal
         self.score = np.clip(score, -_LARGEST, _LARGEST)
         self.loss = goal.loss(self.score)
         # Every row, in the order that `Result.best` judges by. Failures are last.

@@ -74,7 +74,7 @@ def _header(result: Result) -> str:
 
 
 def _winner(result: Result, best: Evaluation) -> str:
-    goal = "higher" if result.direction == "maximize" else "lower"
+    goal = "higher" if result.goal.direction == "maximize" else "lower"
     comparison = result.compare()
     notes = f"<p>Trial {best.trial_id} at budget {budget_text(best)}; {goal} is better.</p>"
     if comparison is not None:

@@ -123,7 +123,7 @@ def score_axis(frame: Frame, rows: Array, worst: float | None = None, drawn: Arr
     ``worst`` is a loss past which nothing need be seen. Charts that share a scale give their ``drawn`` rows.
     """
     losses = frame.loss[rows]
-    is_minimized = frame.result.direction == "minimize"
+    is_minimized = frame.result.goal.direction == "minimize"
     best = losses.min()
     typical = np.quantile(losses, 0.85, method="lower")
     if is_minimized and best > 0 and typical > 100 * best:

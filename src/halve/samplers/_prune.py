@@ -5,7 +5,6 @@ from typing import Any
 from attrs import frozen
 
 from .._model.evaluation import Evaluation
-from .._model.goal import Goal
 from .._model.result import Result
 from .._model.warm_start import translate
 from .._space.constraints import with_clauses
@@ -46,8 +45,8 @@ def prune(
     narrow = None if narrow is None else positive_number("narrow", narrow)
     if not {node.name for node in result.space.nodes} & {node.name for node in parsed.nodes}:
         raise DefinitionError("the result shares no parameter with the space")
-    evaluations = translate(result, parsed, result.direction)
-    goal = Goal(result.direction)
+    evaluations = translate(result, parsed, result.goal)
+    goal = result.goal
     best = goal.best(evaluations)
     ranked = final_ranks(evaluations, goal)
     pruner = _Pruner(

@@ -21,6 +21,7 @@ from .arguments import Arguments, check_placeholders, placeholders
 if TYPE_CHECKING:
     from ..running import RunningCall
 
+NO_SCORE = "the command gave no score"
 SCRIPTS = (".py", ".sh", ".bash", ".r", ".jl", ".js", ".mjs", ".ts", ".pl", ".rb", ".lua")
 
 

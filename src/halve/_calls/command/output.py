@@ -18,21 +18,22 @@ _PUNCTUATION = ",;)]}\"'"  # that a pattern such as (\S+) takes in with the numb
 
 
 class Scores:
-    """The first group is the score. Other groups are metrics, whose latest values go with each score."""
+    """The score is the group of its name, or else the first. The others' latest values go with each score."""
 
-    def __init__(self, pattern: re.Pattern[str]) -> None:
-        self.pattern = pattern
+    def __init__(self, pattern: re.Pattern[str], score_name: str) -> None:
         self.latest: dict[str, float] = {}
         self._names = {number: name for name, number in pattern.groupindex.items()}
+        self._score_name = score_name
+        self._score_group = pattern.groupindex.get(score_name, 1)
 
     def take(self, found: re.Match[str]) -> Any:
         """The step's result, or None if it is only of metrics."""
         for number, text in enumerate(found.groups(), 1):
             if text is not None:
-                self.latest[self._names.get(number, "score")] = value = _number(text)
-                if number == 1:
-                    self.latest["score"] = value
-        return None if found[1] is None else dict(self.latest)
+                self.latest[self._names.get(number, self._score_name)] = value = _number(text)
+                if number == self._score_group:
+                    self.latest[self._score_name] = value
+        return None if found[self._score_group] is None else dict(self.latest)
 
 
 def _number(text: str) -> float:

@@ -31,17 +31,16 @@ from ..reply import Reply, failed, misused, no_score, quoted_output, unworkable
 from ..running import RunningCall
 from ..secrets import scrubber_for
 from ..trial import LISTENING_VARIABLE, TRIAL_VARIABLE
-from . import Command, log
+from . import NO_SCORE, Command, log
 from .arguments import Filler
 from .output import Scores, Stream
-from .script import GO_ON, STOP, described
+from .script import GO_ON, STOP, USAGE, described
 
 _PLAIN_OUTPUT = {"PYTHONUNBUFFERED": "1", "TERM": "dumb", "NO_COLOR": "1"}
 _WINDOW = 50, 200
 _GLANCE = 0.1  # seconds
 _EXIT_GRACE = 2.0
 _CHUNK = 1 << 16
-_USAGE = 2  # the exit status for wrong arguments, by convention
 _LONGEST_TEMPORARY_PATH = 60  # a socket's address holds about 100 bytes
 
 
@@ -60,7 +59,7 @@ class _Run:
         self._is_one_round = command.uses("budget", running.objective.space)
         self._selector = resources.enter_context(selectors.DefaultSelector())
         self._scrubber = scrubber_for(None)
-        self._scores = command.score and Scores(command.score)
+        self._scores = command.score and Scores(command.score, running.objective.score_name)
         self._results: list[Any] = []  # that the pattern has found in a run of one round
         self._stdout = Stream(command.score)
         self._stderr = Stream(command.score)
@@ -98,7 +97,9 @@ class _Run:
         filler = Filler(running.objective.space, running.call.point, self._of_the_trial)
         argv = filler.argv(command.argv, lambda: self._scratch)
         env = {**running.objective.environment, **os.environ, **_PLAIN_OUTPUT, **filler.env(command.env)}
-        env[TRIAL_VARIABLE] = described(running.trial, self._folders, self._listen())
+        env[TRIAL_VARIABLE] = described(
+            running.trial, self._folders, running.objective.score_name, self._listen()
+        )
         env[LISTENING_VARIABLE] = "1" * command.prefers_reports
         self._log(f"$ {shlex.join(argv)}\n")
         with contextlib.ExitStack() as theirs:
@@ -218,6 +219,8 @@ class _Run:
             return
         message = json.loads(inbox)
         inbox.clear()
+        if "misuse" in message:
+            raise DefinitionError(message["misuse"])
         if "has_unwound" in message:
             self._has_said_goodbye = True
             self._running.has_unwound = message["has_unwound"]
@@ -249,7 +252,7 @@ class _Run:
         lines = self._last_lines(self._stderr if self._stderr.last_lines else self._stdout)
         cause = f": {lines[-1].partition('> ')[2].strip()}" if lines else ""
         reason = "\n".join([f"the command {exit_text(status)}{cause}", *lines])
-        return no_score(reason) if status == _USAGE and not self._has_score else failed(reason)
+        return no_score(reason) if status == USAGE and not self._has_score else failed(reason)
 
     def _silence(self) -> Reply | None:
         if self._running.first_step and not self._is_one_round:
@@ -261,7 +264,7 @@ class _Run:
         else:
             reason = f"the pattern {self._command.pattern_text} never matched its output"
         lines = [*self._last_lines(self._stdout), *self._last_lines(self._stderr)]
-        return no_score("\n".join([f"the command gave no score: {reason}", *lines]))
+        return no_score("\n".join([f"{NO_SCORE}: {reason}", *lines]))
 
     def _last_lines(self, stream: Stream) -> list[str]:
         name = "stdout" if stream is self._stdout else "stderr"

@@ -7,9 +7,10 @@ import os
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from ..._model.evaluation import read_returned
 from ..._util.errors import Eliminated
@@ -18,28 +19,33 @@ from ..trial import Folders, Link, Trial
 
 GO_ON = b"+"
 STOP = b"-"
+USAGE = 2  # the exit status for wrong arguments, by convention
 
 
 class _Exit(Eliminated, SystemExit):
     """Ends the script without a traceback."""
 
 
-def described(trial: Trial, folders: Folders, address: str | None) -> str:
+def described(trial: Trial, folders: Folders, score_name: str, address: str | None) -> str:
     """What a script is told of its trial."""
     load_dir = folders.load_dir and str(folders.load_dir)
     place = folders.save_dir, folders.save_mode, load_dir, folders.previous_budget
-    return json.dumps([trial.id, trial.seed, trial.max_budget, address, *place])
+    return json.dumps([trial.id, trial.seed, trial.max_budget, score_name, address, *place])
 
 
 class ScriptLink(Link):
+    is_script = True
+
     def __init__(self, description: str) -> None:
-        *self._identity, address, save_dir, mode, load_dir, previous_budget = json.loads(description)
+        *self._identity, self._score_name, address, save_dir, mode, load_dir, previous_budget = json.loads(
+            description
+        )
         self._folders = Folders(save_dir, mode, load_dir and Path(load_dir), previous_budget)
         self._socket: socket.socket | None = None
         self._lock = threading.Lock()
         self._is_stopped = False
-        # In distributed training, the first process speaks for all.
-        if address is not None and all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK")):
+        self.is_first_rank = all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK"))
+        if address is not None and self.is_first_rank:
             self._socket = socket.socket(socket.AF_UNIX)
             self._socket.settimeout(None)  # whatever default the script has set
             self._socket.connect(address)
@@ -52,8 +58,8 @@ class ScriptLink(Link):
     def report(self, value: Any, step: Any = None) -> None:
         if self._socket is None:
             return
-        score, metrics, _ = read_returned(value)
-        result = to_json({"score": math.nan if score is None else score, **(metrics or {})})
+        score, metrics, _ = read_returned(value, self._score_name)
+        result = to_json({**(metrics or {}), self._score_name: math.nan if score is None else score})
         step = step.item() if hasattr(step, "item") else step
         with self._lock:
             if not self._is_stopped:
@@ -63,6 +69,15 @@ class ScriptLink(Link):
                 self._is_stopped = True
                 atexit.register(self._say_goodbye)
         raise _Exit
+
+    def at_end(self, action: Callable[[], None]) -> None:
+        atexit.register(lambda: None if self._is_stopped else action())
+
+    def refuse(self, problem: str) -> NoReturn:
+        print(problem, file=sys.stderr)
+        if self._socket is not None:
+            self._send({"misuse": problem})
+        sys.exit(USAGE)
 
     def _say_goodbye(self) -> None:
         self._send({"has_unwound": not hasattr(sys, "last_value")})  # that is an uncaught error

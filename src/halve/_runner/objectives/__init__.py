@@ -3,11 +3,12 @@
 import abc
 from collections.abc import Awaitable, Iterable, Iterator
 
-from ..._calls.reply import Reply
+from ..._calls.reply import Reply, misused
 from ..._model.evaluation import Evaluation, Job, Outcome
 from ..._model.limits import Limits
 from ..._scheduling.failures import PendingCall
 from ..._space.space import Point
+from ..._util.errors import DefinitionError
 from ...executors._protocol import Workers
 from ..recorder import Payment, Recorder
 
@@ -19,6 +20,7 @@ class Objective(abc.ABC):
 
     def __init__(self, recorder: Recorder, workers: Workers, limits: Limits) -> None:
         self._recorder = recorder
+        self._goal = recorder.history.goal
         self._workers = workers
         self._timeout = limits.timeout
 
@@ -36,7 +38,16 @@ class Objective(abc.ABC):
 
     def read(self, call: PendingCall, reply: Reply) -> Reply:
         """Take the ``progress`` out of a reply."""
-        return reply
+        return self.checked(reply)
+
+    def checked(self, reply: Reply) -> Reply:
+        """A success must have the metrics that the goal names."""
+        if reply.outcome.score is None or self._goal.is_plain:
+            return reply
+        try:
+            return reply._replace(outcome=self._goal.checked(reply.outcome))
+        except DefinitionError as error:
+            return misused(str(error))._replace(steps_cost=reply.paid)
 
     def explain(self, call: PendingCall, error: str) -> str:
         return error

@@ -18,6 +18,7 @@ from ..._model.evaluation import Evaluation, Job, Outcome
 from ..._model.limits import Limits
 from ..._scheduling.failures import PendingCall
 from ..._space.space import Point
+from ..._util.errors import DefinitionError
 from ...executors._protocol import Workers
 from ..recorder import Payment, Recorder
 from . import Objective
@@ -198,9 +199,16 @@ class ExamplesObjective(Objective):
             if budget not in progress.means:
                 outcomes = [progress.outcomes[position] for position in range(budget)]
                 mean, stderr = mean_and_stderr([outcome.score or 0.0 for outcome in outcomes])
-                progress.means[budget] = Outcome(mean, _combined(outcomes)), stderr
+                progress.means[budget] = self._judgeable(Outcome(mean, _combined(outcomes))), stderr
             outcome, stderr = progress.means[budget]
             self._recorder.record(job, outcome, stderr=stderr, cached=cached)
+
+    def _judgeable(self, mean: Outcome) -> Outcome:
+        """If every example failed, `on_error` has given them scores, but none has the metrics."""
+        try:
+            return self._goal.checked(mean)
+        except DefinitionError as error:
+            return Outcome(None, mean.metrics, f"every example failed, and {error}")
 
 
 def _combined(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:

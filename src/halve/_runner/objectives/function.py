@@ -31,7 +31,6 @@ class FunctionObjective(Objective):
         super().__init__(recorder, workers, limits)
         self._folders = folders
         self._by_best = by_best
-        self._goal = recorder.core.definition.goal
         self._history = recorder.history
         self._parted: deque[Job] = deque()  # twins of a call that turned out to depend on its seed
         self._known: dict[Hashable, Evaluation] = {}
@@ -80,7 +79,7 @@ class FunctionObjective(Objective):
                 outcome = self._best(outcome, call.reports)
             if reply.steps_cost is not None:
                 outcome = with_cost(outcome, self._cost_of_round(call, reply.steps_cost))
-        return reply._replace(outcome=outcome, progress=None, steps_cost=reply.paid)
+        return self.checked(reply._replace(outcome=outcome, progress=None, steps_cost=reply.paid))
 
     def conclude(self, call: PendingCall, outcome: Outcome, payment: Payment | None) -> None:
         recorder = self._recorder
@@ -137,6 +136,8 @@ class FunctionObjective(Objective):
         outcomes = [Outcome(score, metrics or None) for _, score, metrics in reports if score == score]
         outcomes += [last] * (last.score is not None)
         best = min(outcomes, key=lambda outcome: self._goal.loss(outcome.score or 0.0), default=last)
+        if best.metrics != last.metrics:  # such as a size that is known only at the end
+            best = best._replace(metrics={**(last.metrics or {}), **(best.metrics or {})})
         return best if last.cost is None else with_cost(best, last.cost)
 
     def _cost_of_round(self, call: PendingCall, paid: float) -> float:

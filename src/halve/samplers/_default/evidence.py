@@ -19,6 +19,7 @@ class Evidence(NamedTuple):
     rows: Array
     levels: Array  # as in `Sites`
     merits: Array  # scores, signed so that higher is better; NaN for a failure
+    metrics: Array  # if the score alone does not decide: each objective's loss, then each bound's metric
 
     @classmethod
     def of(
@@ -28,10 +29,11 @@ class Evidence(NamedTuple):
             encoding.rows([e.point for e in evaluations]),
             levels([e.budget for e in evaluations], earlier),
             np.array([merit(e, goal) for e in evaluations]),
+            np.empty((len(evaluations), 0)),
         )
 
     def take(self, which: Array | slice) -> "Evidence":
-        return Evidence(self.rows[which], self.levels[which], self.merits[which])
+        return Evidence(self.rows[which], self.levels[which], self.merits[which], self.metrics[which])
 
     def join(self, *others: "Evidence") -> "Evidence":
         return Evidence(*map(np.concatenate, zip(self, *others, strict=True)))

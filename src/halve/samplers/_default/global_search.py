@@ -1,10 +1,12 @@
 """The search of the whole space: one model of all that is known, asked anew for each trial."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from ..._model.evaluation import Evaluation
 from ..._space.space import Point
 from .._protocol import Request
 from .boundary import Boundary
@@ -12,7 +14,9 @@ from .costs import CostModel
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit, selection
 from .gp import Kernel, Posterior, Sites, fit
+from .improvement import Improvement, OverTheBest, OverTheFront, first
 from .linalg import Array
+from .metrics import Metrics
 from .priors import Priors
 
 # The model's deviation is multiplied by a boldness: cheap trials can afford long shots.
@@ -33,12 +37,6 @@ _MOST_PENDING = 48
 _MOST_FAILURES = 24
 _FEWEST_TRUSTED = 3  # scores; until then, misleading ones are better than none
 
-_Z = np.linspace(-8, 8, 801)
-_DENSITY = np.exp(-_Z * _Z / 2) / math.sqrt(math.tau)
-_BELOW = np.array([math.erfc(-z / math.sqrt(2)) / 2 for z in _Z])
-_LOG_GAIN = np.log(_Z * _BELOW + _DENSITY)
-_WORTH_OF_DOUBT = _DENSITY / _BELOW  # what a unit of deviation adds to the gain, in units of the mean
-
 _CLIMBING_STEPS = 10
 _MOST_CHANGED = 6  # axes, on average
 
@@ -53,8 +51,10 @@ class GlobalSearch:
         self._encoding = encoding
         self._priors = Priors(encoding)
         self._costs = CostModel(encoding) if request.weighs_cost else None
-        self._earlier = _earlier(encoding, request)
-        self._seen = Evidence.of([], encoding, request.goal)
+        self._goal = request.goal
+        self._metrics = None if request.goal.is_plain else Metrics(request.goal, request.budgets[-1])
+        self._earlier = self._from_warm_start(request.warm_start)
+        self._seen = self._evidence([])
         self._misleading: tuple[int, ...] = ()
         self._kernels: dict[str, tuple[int, Kernel]] = {}
 
@@ -63,23 +63,19 @@ class GlobalSearch:
         encoding = self._encoding
         size = len(request.history)
         if fresh := request.history[len(self._seen.merits) :]:
-            self._seen = self._seen.join(Evidence.of(fresh, encoding, request.goal))
+            self._seen = self._seen.join(self._evidence(fresh))
         self._misleading = request.misleading
         if self._costs:
             self._costs.catch_up(request.history)
-        model, known = self._score_model(request)
         survival = self._survival_model(size)
-        leaders = first(model.at_sites[: len(known)], 5)
-        best = model.at_sites[leaders[0]]
-
         cheapness = min(1.0, math.log(request.budgets[-1] / request.budget, 9))
         boldness = _BOLD_AT_TOP * (_BOLD_AT_A_NINTH / _BOLD_AT_TOP) ** cheapness
         boldness *= min(1.0, _EXPLORABLE / len(encoding.axes))
+        improvement, known = self._improvement(request, boldness)
 
         def promise(rows: Array) -> Array:
             features = encoding.features(rows)
-            mean, deviation, novelty = model.forecast(features)
-            value = log_improvement(mean - best, deviation * boldness)
+            value, novelty = improvement.logarithm(features)
             value += self._priors.bonus(rows, size)
             if cheapness:  # at the top budget, a lucky neighbour on a rugged surface is a real gain
                 value += np.log(novelty)
@@ -89,9 +85,10 @@ class GlobalSearch:
                 value += _CAUTION * np.log(np.clip(survival.baseline + survival.mean(features), 0.01, 1))
             return value
 
-        groups = self._scattered(rng, 200), neighbours(encoding, rng, known[leaders], 200, 0.5, _LEAPS)
+        leaders = known[improvement.leaders]
+        groups = self._scattered(rng, 200), neighbours(encoding, rng, leaders, 200, 0.5, _LEAPS)
         starts = np.concatenate([rows[first(promise(rows), 12)] for rows in groups])
-        rows = np.concatenate([starts, climbed(encoding, model, starts, best, boldness)])
+        rows = np.concatenate([starts, climbed(encoding, improvement, starts)])
         values = promise(rows)
         near = neighbours(encoding, rng, rows[first(values, 5)], 80, 0.2, _LEAPS)
         ranked = np.concatenate([rows, near])[first(np.concatenate([values, promise(near)]))]
@@ -122,8 +119,8 @@ class GlobalSearch:
         self._priors.lean(units[::2], rng)
         return self._encoding.settle(units)
 
-    def _score_model(self, request: Request) -> tuple[Posterior, Array]:
-        """The model, and the rows of its first sites: those that have a score or are pending."""
+    def _improvement(self, request: Request, boldness: float) -> tuple[Improvement, Array]:
+        """Also gives the rows of the models' first sites: those that have a score or are pending."""
         encoding = self._encoding
         size = len(request.history)
         evidence = self._scored(size)
@@ -136,14 +133,27 @@ class GlobalSearch:
             np.concatenate([evidence.levels, levels([p.budget for p in pending]), failures.levels]),
         )
         target, probe = levels([request.budgets[-1], request.budget])
-        return Posterior(
-            self._kernel(self._scores, size), sites, evidence.values(_WARP), target, probe
-        ), known
+        models = [
+            Posterior(
+                self._kernel(f"objective {objective}", partial(self._scores, objective), size),
+                sites,
+                self._values(evidence, size, objective),
+                target,
+                probe,
+                gloom=0 if self._goal.has_front else 1,
+            )
+            for objective in range(max(1, len(self._goal.objectives)))
+        ]
+        if not self._goal.has_front:
+            return OverTheBest(models[0], len(known), boldness), known
+        return OverTheFront(models, sites.levels[: len(known), 0] >= target[0] - 1e-9, boldness), known
 
     def _survival_model(self, size: int) -> Posterior | None:
         if not (np.isnan(self._seen.merits).any() or np.isnan(self._earlier.merits).any()):
             return None
-        return Posterior(self._kernel(self._outcomes, size), *self._outcomes(size), np.zeros(2), np.zeros(2))
+        return Posterior(
+            self._kernel("outcomes", self._outcomes, size), *self._outcomes(size), np.zeros(2), np.zeros(2)
+        )
 
     def _scored(self, size: int) -> Evidence:
         earlier = self._earlier.succeeded()
@@ -154,9 +164,30 @@ class GlobalSearch:
         own = own.thinned(_MOST_SCORES - min(32, len(earlier.merits)))
         return earlier.thinned(_MOST_SCORES - len(own.merits)).join(own) if len(earlier.merits) else own
 
-    def _scores(self, size: int) -> tuple[Sites, Array]:
+    def _scores(self, objective: int, size: int) -> tuple[Sites, Array]:
         evidence = self._scored(size)
-        return Sites(self._encoding.features(evidence.rows), evidence.levels), evidence.values(_WARP)
+        sites = Sites(self._encoding.features(evidence.rows), evidence.levels)
+        return sites, self._values(evidence, size, objective)
+
+    def _values(self, evidence: Evidence, size: int, objective: int) -> Array:
+        return (
+            evidence.values(_WARP)
+            if self._metrics is None
+            else self._metrics.values(evidence, size, objective)
+        )
+
+    def _evidence(self, evaluations: Sequence[Evaluation], earlier: bool = False) -> Evidence:
+        evidence = Evidence.of(evaluations, self._encoding, self._goal, earlier)
+        return evidence if self._metrics is None else self._metrics.added(evidence, evaluations, earlier)
+
+    def _from_warm_start(self, given: Sequence[Evaluation]) -> Evidence:
+        """A selection, in which configs that are still in range come first."""
+        merits = np.array([merit(e, self._goal) for e in given])
+        chosen = selection(np.array([e.budget for e in given]), merits, 10 * _MOST_EARLIER)
+        evidence = self._evidence([given[i] for i in chosen], earlier=True)
+        outside = np.count_nonzero(np.abs(evidence.rows - 0.5) > 0.5, axis=1) > 0
+        within = evidence.take(~outside).thinned(_MOST_EARLIER - min(int(outside.sum()), _MOST_EARLIER // 3))
+        return evidence.take(outside).thinned(_MOST_EARLIER - len(within.merits)).join(within)
 
     def _outcomes(self, size: int) -> tuple[Sites, Array]:
         """Successes and failures, as 1 and 0, whatever their budgets."""
@@ -164,10 +195,10 @@ class GlobalSearch:
         sites = Sites(self._encoding.features(evidence.rows), np.zeros_like(evidence.levels))
         return sites, np.isfinite(evidence.merits).astype(float)
 
-    def _kernel(self, data: Callable[[int], tuple[Sites, Array]], size: int) -> Kernel:
+    def _kernel(self, name: str, data: Callable[[int], tuple[Sites, Array]], size: int) -> Kernel:
         """Kernels are fitted at fixed sizes of the history, so that a resumed run fits the same ones."""
         mark = 0
-        name = f"{data.__name__} {self._misleading}"
+        name = f"{name} {self._misleading}"
         while (following := max(mark + 2, int(mark * _REFIT_GROWTH))) <= size:
             mark = following
         if name not in self._kernels or self._kernels[name][0] != mark:
@@ -181,26 +212,7 @@ def _anchors(request: Request) -> list[Point]:
     return [e.point for e in (*history[: _ANCHORS // 2], *history[-_ANCHORS // 2 :])]
 
 
-def _earlier(encoding: Encoding, request: Request) -> Evidence:
-    """A selection from the warm start, in which configs that are still in range come first."""
-    given = request.warm_start
-    merits = np.array([merit(e, request.goal) for e in given])
-    chosen = selection(np.array([e.budget for e in given]), merits, 10 * _MOST_EARLIER)
-    evidence = Evidence.of([given[i] for i in chosen], encoding, request.goal, earlier=True)
-    outside = np.count_nonzero(np.abs(evidence.rows - 0.5) > 0.5, axis=1) > 0
-    within = evidence.take(~outside).thinned(_MOST_EARLIER - min(int(outside.sum()), _MOST_EARLIER // 3))
-    return evidence.take(outside).thinned(_MOST_EARLIER - len(within.merits)).join(within)
-
-
-def log_improvement(lead: Array, deviation: Array) -> Array:
-    """The logarithm of the expected improvement of a normal variable whose mean is ``lead`` ahead."""
-    z = lead / deviation
-    beyond: Array = np.log(np.maximum(z / 8, 1)) - np.maximum(z * np.minimum(z, 0) - 64, 0) / 2
-    beyond += np.log(deviation) + np.interp(z, _Z, _LOG_GAIN)
-    return beyond
-
-
-def climbed(encoding: Encoding, model: Posterior, rows: Array, best: float, boldness: float) -> Array:
+def climbed(encoding: Encoding, improvement: Improvement, rows: Array) -> Array:
     """``rows``, moved up the expected improvement along their ordered axes."""
     features = encoding.features(rows)
     free = ~np.isnan(rows[:, encoding.ordered])
@@ -208,9 +220,7 @@ def climbed(encoding: Encoding, model: Posterior, rows: Array, best: float, bold
     strides = 0.06 * free
     last = np.zeros(free.shape)
     for _ in range(_CLIMBING_STEPS if free.any() else 0):
-        mean, deviation, of_mean, of_deviation = model.slopes(features)
-        worth = np.interp((mean - best) / (deviation * boldness), _Z, _WORTH_OF_DOUBT) * boldness
-        direction = np.sign(of_mean + worth[:, None] * of_deviation)[:, : free.shape[1]]
+        direction = np.sign(improvement.ascent(features))[:, : free.shape[1]]
         strides = np.minimum(strides * np.where(direction * last < 0, 0.4, 1.4), 0.3)
         np.clip(numbers + direction * strides, -0.5, 0.5, out=numbers)
         last = direction
@@ -244,8 +254,3 @@ def neighbours(
         steps = np.where(fresh < leaps, np.sign(steps), steps)
     redrawn = inactive | (changed & ~encoding.ordered)
     return encoding.settle(np.where(redrawn, fresh, rows + steps * changed))
-
-
-def first(values: Array, count: int | None = None) -> Array:
-    """The positions of the largest values, largest first."""
-    return np.argsort(-values, kind="stable")[:count]

@@ -77,11 +77,13 @@ class Forecast(NamedTuple):
 class Posterior:
     """Predictions at the ``target`` level, less its mean, for trials that start at the ``probe`` level.
 
-    Sites past the last value are taken to score as expected. Far from all sites, the prediction is one
-    standard deviation below the mean, because a search's scores are better than the space's.
+    Sites past the last value are taken to score as expected. Far from all sites, the prediction is ``gloom``
+    standard deviations below the mean, because a search's scores are better than the space's.
     """
 
-    def __init__(self, kernel: Kernel, sites: Sites, values: Array, target: Array, probe: Array) -> None:
+    def __init__(
+        self, kernel: Kernel, sites: Sites, values: Array, target: Array, probe: Array, gloom: float = 1
+    ) -> None:
         known = len(values)
         self._kernel = kernel
         self._scaled = sites.features * kernel.stretch
@@ -91,8 +93,8 @@ class Posterior:
         members = _members(sites.levels[:known])
         means, residuals = _centred(white[:known, :known], members, values)
         self._variance = max((residuals * residuals).sum() / max(1, known - len(members)), 1e-12)
-        residuals += values.std() * white[:known, :known].sum(axis=0)
-        self.baseline = means[-1] - values.std()
+        residuals += gloom * values.std() * white[:known, :known].sum(axis=0)
+        self.baseline = means[-1] - gloom * values.std()
         wanted = np.array([target, probe])
         self._to_target, self._to_probe = (
             white * row[:, None] for row in kernel.across(wanted, sites.levels)

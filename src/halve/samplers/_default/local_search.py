@@ -11,8 +11,9 @@ from .._protocol import Request
 from .boundary import Boundary
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit
-from .global_search import first, log_improvement, neighbours
+from .global_search import neighbours
 from .gp import Posterior, Sites, fit
+from .improvement import first, log_improvement
 from .linalg import Array
 
 _BATCH = 16
@@ -64,7 +65,7 @@ class LocalSearch:
         positions.update(range(min(mark, _ENDS)), range(max(0, mark - _ENDS), mark))
         self._encoded = {p: known.get(p) or self._encode(request, p) for p in sorted(positions)}
         table = np.array(list(self._encoded.values()))
-        return Evidence(table[:, 3:], table[:, :2], table[:, 2])
+        return Evidence(table[:, 3:], table[:, :2], table[:, 2], table[:, :0])
 
     def _encode(self, request: Request, position: int) -> list[float]:
         e = request.history[position]

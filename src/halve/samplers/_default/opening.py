@@ -26,7 +26,11 @@ def revisit(request: Request) -> Point | None:
     if request.index is None or request.index >= _REVISITS or request.attempt:
         return None
     loss = request.goal.loss
-    ranks = ((e.budget, -loss(e.score), -i) for i, e in enumerate(request.warm_start) if e.score is not None)
+    ranks = (
+        (e.budget, -loss(e.score), -i)
+        for i, e in enumerate(request.warm_start)
+        if e.score is not None and e.feasible
+    )
     for *_, position in heapq.nlargest(8, ranks):
         point = _completed(request, request.warm_start[-position].point)
         if point not in request.tried and request.is_valid(point):

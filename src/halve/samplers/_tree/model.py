@@ -12,6 +12,7 @@ from ..._model.goal import Goal
 from ..._space.space import Categorical, Numeric, Point, Space
 from ..._util.errors import brief
 from ..._util.text import Table
+from .._merits import Merits
 from .learners import Archive, OptionRanks
 
 # One for each node of the space. A constant has nothing to learn.
@@ -107,10 +108,10 @@ class BudgetModel:
 class Model:
     """Scores at different budgets are never compared: each budget has a tree of its own."""
 
-    def __init__(self, start: Learners, gamma: float, goal: Goal) -> None:
+    def __init__(self, start: Learners, gamma: float, merits: Merits) -> None:
         self._start = start
         self._gamma = gamma
-        self._goal = goal
+        self._merits = merits
         self._budgets: dict[float, BudgetModel] = {}
         self._folded = 0
         self.current = BudgetModel(start, gamma)
@@ -124,12 +125,10 @@ class Model:
 
     def add(self, evaluation: Evaluation, final_rank: float | None = None) -> None:
         budget = evaluation.budget
-        score = evaluation.score
+        merit = None if evaluation.score is None else self._merits.of(evaluation)
         if budget not in self._budgets:
             self._budgets[budget] = BudgetModel(self._start, self._gamma)
-        self._budgets[budget].add(
-            evaluation.point, None if score is None else -self._goal.loss(score), final_rank
-        )
+        self._budgets[budget].add(evaluation.point, merit, final_rank)
         if budget != self.budget and (self.budget is None or self._trust(budget) > self._trust(self.budget)):
             self.budget = budget
             self.current = self._budgets[budget]
@@ -149,9 +148,11 @@ class Model:
 def final_ranks(evaluations: Sequence[Evaluation], goal: Goal) -> list[tuple[Evaluation, float]]:
     """Each with its rank among all the others at its budget, so that a good early trial gets its due."""
     scores = dict[float, list[float]]()
-    for e in evaluations:
-        if e.score is not None:
-            scores.setdefault(e.budget, []).append(-goal.loss(e.score))
+    judge = Merits(goal, max((e.budget for e in evaluations), default=1))
+    merits = [None if e.score is None else judge.of(e) for e in evaluations]
+    for e, merit in zip(evaluations, merits, strict=True):
+        if merit is not None:
+            scores.setdefault(e.budget, []).append(merit)
     for peers in scores.values():
         peers.sort()
 
@@ -159,7 +160,8 @@ def final_ranks(evaluations: Sequence[Evaluation], goal: Goal) -> list[tuple[Eva
         beaten = bisect_left(peers, score) + bisect_right(peers, score) - 1
         return beaten / (2 * len(peers) - 2) if len(peers) > 1 else 0.5
 
-    return [(e, 0.0 if e.score is None else rank(-goal.loss(e.score), scores[e.budget])) for e in evaluations]
+    pairs = zip(evaluations, merits, strict=True)
+    return [(e, 0.0 if merit is None else rank(merit, scores[e.budget])) for e, merit in pairs]
 
 
 class LearnedChoice(NamedTuple):

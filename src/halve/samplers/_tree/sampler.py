@@ -11,6 +11,7 @@ from ..._model.goal import Goal
 from ..._model.result import Result, n_planned
 from ..._space.space import Node, Point, Space
 from ..._util.errors import DefinitionError, brief, finite_number, positive_number, whole_number
+from .._merits import Merits
 from .._protocol import BuiltIn, Request
 from .learners import Archive
 from .model import BudgetModel, Learned, Learners, Model, depths_of, final_ranks, fresh_learners, summary
@@ -81,7 +82,7 @@ class Tree(BuiltIn):
         """What this sampler makes of a result from any sampler. Print it, or index it by path."""
         if not isinstance(result, Result):
             raise DefinitionError(f"learned takes a Result, not {brief(result)}")
-        model = trained(self, result.space, Goal(result.direction), ((e, None) for e in result.evaluations))
+        model = trained(self, result.space, result.goal, ((e, None) for e in result.evaluations))
         planned = n_planned(result) or len(result.evaluations)
         return summary(result.space, model, len(result.evaluations) / max(planned, 1))
 
@@ -125,13 +126,18 @@ class Tree(BuiltIn):
         ranked = final_ranks(request.warm_start, request.goal)
         start = trained(self, request.space, request.goal, ranked).inheritance()
         most_active = max(depths_of(request.space)[-1], 1)
-        request.cache["tree"] = state = Model(start, self.gamma, request.goal), most_active
+        request.cache["tree"] = state = (
+            Model(start, self.gamma, Merits(request.goal, request.budgets[-1])),
+            most_active,
+        )
         return state
 
 
 def trained(tree: Tree, space: Space, goal: Goal, ranked: Iterable[tuple[Evaluation, float | None]]) -> Model:
     """A model of finished evaluations. One without a rank is ranked among those before it."""
-    model = Model(fresh_learners(space, tree.lambda_, tree.alpha), tree.gamma, goal)
+    ranked = list(ranked)
+    merits = Merits(goal, max((e.budget for e, _ in ranked), default=1))
+    model = Model(fresh_learners(space, tree.lambda_, tree.alpha), tree.gamma, merits)
     for evaluation, rank in ranked:
         model.add(evaluation, rank)
     return model

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from attrs import evolve, field, frozen
 
-from ...._calls.command import Command
+from ...._calls.command import NO_SCORE, Command
 from ...._calls.command.arguments import Arguments
 from ...._calls.reply import Reply
 from ...._space.space import Point, Space
@@ -88,7 +88,7 @@ class _AgentCommand(Command):
 
 
 def _is_silence(result: Any) -> bool:
-    return isinstance(result, Reply) and str(result.outcome.error).startswith("the command gave no score")
+    return isinstance(result, Reply) and str(result.outcome.error).startswith(NO_SCORE)
 
 
 def read_command(

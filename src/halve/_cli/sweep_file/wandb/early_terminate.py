@@ -11,7 +11,6 @@ from attrs import evolve, frozen
 
 from ...._model.plan import Plan
 from ...._model.schedules import Bracket, Round
-from ...._scheduling.promotion import PromotionRule
 from ...._space.ranges import flag
 from ...._sweep import Sweep
 from ...._util.errors import DefinitionError, finite_number, whole_number
@@ -101,9 +100,5 @@ class SweepWithoutRefills(Sweep):
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        definition = self._setup.definition
-
-        def rule(number: int, bracket: Bracket, _: object) -> PromotionRule:
-            return definition.rule(number, bracket, (None,) * bracket.s)  # bars, which any score meets
-
-        object.__setattr__(self, "_setup", evolve(self._setup, definition=evolve(definition, rule=rule)))
+        definition = evolve(self._setup.definition, refills=False)
+        object.__setattr__(self, "_setup", evolve(self._setup, definition=definition))
