@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import contextvars
 import errno
 import functools
 import gc
@@ -341,7 +342,7 @@ def test_a_reply_keeps_no_model_alive():
             alive = weakref.ref(models[0])
             function = functools.partial(train, objective, models)
             bound = BoundObjective.of(function, parse_space({"x": 1}), halve.Plan.flat(1), 0)
-            reply = RunningCall(bound, Call((0,), 1)).start()
+            reply = contextvars.copy_context().run(RunningCall(bound, Call((0,), 1)).start)
             assert reply.exception is not None
             assert alive() is None
     finally:

@@ -3,7 +3,7 @@ import os
 import pytest
 
 os.environ["KERAS_BACKEND"] = "torch"
-os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture(autouse=True)

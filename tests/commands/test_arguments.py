@@ -94,3 +94,12 @@ def test_a_groups_members_have_dotted_names(given):
     space = {"opt": {"lr": Float(0, 1)}, "decay": [{"rate": Float(0, 1)}, None]}
     config = {"opt": {"lr": 0.5}, "decay": {"rate": 0.25}}
     assert given(space, config, "{opt.lr}", "{args}") == ["0.5", "--opt.lr=0.5", "--decay.rate=0.25"]
+
+
+def test_a_switch_is_there_or_not(given):
+    space = {"use_amp": [True, False], "n": 1}
+    assert given(space, {"use_amp": True}, "{args}", "{--use-amp}") == ["--n=1", "--use-amp"]
+    assert given(space, {"use_amp": False}, "{args}", "{--use-amp}") == ["--n=1"]
+    for switch, message in (("{--n}", "must be true or false"), ("{--amp}", "names no parameter")):
+        with pytest.raises(DefinitionError, match=message):
+            given(space, {"use_amp": True}, "{args}", switch)

@@ -104,3 +104,9 @@ def test_a_sweep_leaves_no_descriptor_open():
     sweep(command, Plan.of([(4, 1), (1, 4)])).run_sync()
     assert psutil.Process().num_fds() <= before
     assert not processes._lifelines
+
+
+def test_a_child_that_detaches_at_once_is_stopped_too():
+    command = halve.Command(["sh", "-c", "setsid sleep 600 & echo score=$!", "{x}"], score="score=(.*)")
+    result = sweep(command, Plan.flat(3)).run_sync()
+    eventually(lambda: all(is_dead(int(e.score)) for e in result.evaluations))

@@ -10,7 +10,7 @@ from support.training import from_scratch, sweep
 import halve
 from halve import Command, Limits, Plan
 from halve._calls.command.log import MAX_LOG
-from halve._calls.command.output import Stream
+from halve._calls.command.output import Scores, Stream
 from halve.executors import Processes
 
 PLAN = Plan.of([(4, 1), (2, 2), (1, 4)])
@@ -89,7 +89,41 @@ def test_a_program_that_never_flushes_is_read_line_by_line(tmp_path):
 def test_output_is_read_as_a_terminal_shows_it(chunks, scores, kept):
     stream = Stream(re.compile(SCORE))
     texts, matches = zip(*map(stream.read, [*chunks, b""]), strict=True)
-    assert ("".join(texts), [found[1] for some in matches for found in some]) == (kept, scores)
+    assert ("".join(texts), [found.match[1] for some in matches for found in some]) == (kept, scores)
+
+
+@pytest.mark.parametrize(
+    ("output", "steps"),
+    [
+        ("epoch 1 score=3\nepoch 2 score=3\nepoch 3 score=2\n", [3, 3, 2]),
+        (
+            "epoch 1 score=3\nNew best score=3\nepoch 2 score=3\nepoch 3 score=2\nNew best score=2\n",
+            [3, 3, 2],
+        ),
+        ("\r0%\r99% score=3\n\r0% score=3\r99% score=2\n\r0% score=2\r99% score=1\n", [3, 2, 1]),
+        (
+            "\r99% score=0.333\nepoch score=0.33333\n\r99% score=0.167\nepoch score=0.16667\n",
+            [0.333, 0.167],
+        ),
+        ("bar\nval" + "".join(f"\r\x1b[2K\x1b[1A\x1b[2Kbar score={n}\nval" for n in (3, 3, 2, 2)), [3, 2]),
+    ],
+    ids=["plateau", "in other words", "carried on a bar", "bar and line", "bar of two lines"],
+)
+def test_a_score_that_is_shown_again_is_one_step(output, steps):
+    pattern = re.compile(SCORE)
+    results = map(Scores(pattern, "score").take, Stream(pattern).read(output.encode())[1])
+    assert [result["score"] for result in results if result] == steps
+
+
+def test_a_rich_progress_bar_gives_steps(python):
+    source = """
+        from rich.live import Live
+        with Live(auto_refresh=False) as live:
+            for epoch in (1, 1, 2, 3, 3):
+                live.update(f"score={epoch}\\nvalidating", refresh=True)
+    """
+    best = sweep(python(source, "{x}", score=SCORE), Plan.flat(1)).run_sync().best
+    assert best.curve == ((1, 1), (2, 2), (3, 3))
 
 
 def test_named_groups_are_metrics_and_stderr_is_read_too():
@@ -171,3 +205,13 @@ def test_only_the_first_process_of_distributed_training_reports(python):
         halve.current_trial().report(float(os.environ.get("RANK", 7)))
     """
     assert sweep(python(source, "{x}"), Plan.flat(1)).run_sync().best.curve == ((1, 7),)
+
+
+def test_after_a_wrong_flag_the_parameter_can_be_renamed(python, checkpoint):
+    command = python('print("score=1") if "--lr=1" in sys.argv else sys.exit(2)', "{args}", score=SCORE)
+    options = {"direction": "maximize", "checkpoint": checkpoint}
+    with pytest.raises(halve.SweepAborted):
+        halve.Sweep(command, {"rate": 1}, Plan.flat(4), **options).run_sync()
+    assert halve.Sweep(command, {"lr": 1}, Plan.flat(4), **options).run_sync() == halve.load(checkpoint)
+    with pytest.raises(halve.CheckpointError, match="another sweep"):
+        halve.Sweep(command, {"lr": 2}, Plan.flat(4), **options).run_sync()

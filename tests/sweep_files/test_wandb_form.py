@@ -206,7 +206,7 @@ def test_mistakes(wandb, options, message):
         ("val.loss", "val_loss=9 val.loss=2", 2),
         ("Top-1 (%)", "Top-1 (%): 93.5%", 93.5),
         ("loss", "train_loss=9 train/loss=9 train.loss=9 val-loss=9 --loss=9 loss_2=9 loss.x=9", None),
-        ("loss", "loss=info loss=3d loss=1.2.3 loss=1,234 loss=1.5k", None),
+        ("loss", "loss=info loss=3d loss=1.2.3 loss=1.5k", None),
         ("loss", '{"train": {"loss": 9}}', None),
         ("loss", '{"loss": true}', None),
         ("loss", '{"loss": null}', None),
@@ -215,3 +215,7 @@ def test_mistakes(wandb, options, message):
 def test_finding_the_metric(name, line, value):
     found = Metric(name).search(line)
     assert (found and float(found[1])) == value
+
+
+def test_a_number_with_a_comma_is_found_in_order_to_be_refused():
+    assert Metric("loss").search("loss: 5,000.0 lr: 1")[1] == "5,000.0"

@@ -10,7 +10,7 @@ from rich.text import Text
 from .._journal.reader import load, locate, read_header
 from .._journal.state import log_dir, log_path, state_dir
 from .._model.result import Result, size_text
-from .._util.errors import HalveError
+from .._util.errors import CheckpointError, HalveError
 from .._util.text import clip, counted, dumps, printable, printable_lines
 from .._views.output import replacing
 from .export import writer_for
@@ -26,7 +26,14 @@ def read(source: Path) -> Result:
         from ..interop import read_hpbandster
 
         return read_hpbandster(source.expanduser())
-    return load(source)
+    try:
+        return load(source)
+    except CheckpointError:
+        if source.suffix.lower() in (".toml", ".yaml", ".yml", ".py") and source.is_file():
+            raise HalveError(
+                f"{source} is no checkpoint; give the one that `halve run` recorded in"
+            ) from None
+        raise
 
 
 def status(source: Path, watch: bool, as_json: bool) -> None:

@@ -40,7 +40,7 @@ def resume(
     on_error: float | None,
 ) -> Resumption:
     past = read(path, definition.space)
-    if past is None:
+    if past is None or (past.has_only_mistakes and differences(past.header, header)):
         return Resumption(definition, JournalState(path, header, definition.space), None)
     plan = _check_same_sweep(path, past, definition, header)
     edited = edits(past.header, header)

@@ -62,6 +62,12 @@ class JournalState(History):
     def was_aborted(self) -> bool:
         return self.stop is not None and self.stop.reason is StopReason.ABORTED
 
+    @property
+    def has_only_mistakes(self) -> bool:
+        """The objective's failures aborted it before it had anything to keep."""
+        has_results = self.calls or self.spare or any(e.score is not None for e in self.evaluations.values())
+        return self.stop is not None and self.stop.own_failures and not (has_results or self.cost())
+
     def apply(self, line: Line) -> None:
         self.stop = None
         if isinstance(line, ResultLine):

@@ -11,16 +11,22 @@ from pathlib import Path
 
 _GPU_DEVICES = ("/dev/nvidia", "/dev/kfd")
 _LEAST_FREE_MEMORY = 0.25
+_MOST_PIDS = 2**22
 _WATCHDOG = 'read -r _; kill -s KILL -- "-$0"'
 
 _lifelines: set[int] = set()  # descriptors, which a fork must not keep open
 
 
 class ProcessGroup:
-    """The group of ``leader``, and those that its descendants have been seen in, as under torchrun."""
+    """The group of ``leader``, and those that its descendants have been seen in, as under torchrun.
 
-    def __init__(self, leader: int) -> None:
+    A descendant that has lost its parent is known by the ``mark``, a value in the leader's environment.
+    """
+
+    def __init__(self, leader: int, mark: str | None = None) -> None:
         self._leader = leader
+        self._mark = mark and os.fsencode(f"={mark}\0")
+        self._unmarked: set[int] = set()
         self._groups: set[int] = set()
         self._resources = contextlib.ExitStack()
         self._lock = threading.Lock()
@@ -29,7 +35,7 @@ class ProcessGroup:
     def look(self) -> None:
         """Take in the descendants that have left for groups of their own."""
         with self._lock:
-            for pid in family(self._leader) if self._groups else ():
+            for pid in (*family(self._leader), *self._marked()) if self._groups else ():
                 with contextlib.suppress(ProcessLookupError):
                     self._add(os.getpgid(pid))
 
@@ -56,6 +62,20 @@ class ProcessGroup:
         with self._lock:
             self._groups.clear()  # their numbers may be given to others
             self._resources.close()
+
+    def _marked(self) -> Iterator[int]:
+        with contextlib.suppress(OSError):
+            newest = int(Path("/proc/loadavg").read_text().split()[-1])
+            for pid in map(int, filter(str.isdigit, os.listdir("/proc") if self._mark else ())):
+                is_later = (pid - self._leader) % _MOST_PIDS <= (newest - self._leader) % _MOST_PIDS
+                if self._mark and is_later and pid != self._leader and pid not in self._unmarked:
+                    environment = b"unreadable"
+                    with contextlib.suppress(OSError):
+                        environment = Path(f"/proc/{pid}/environ").read_bytes()
+                    if self._mark in environment:
+                        yield pid
+                    elif environment:  # it is empty for a moment while a program starts
+                        self._unmarked.add(pid)
 
     def _add(self, group: int) -> None:
         if group not in self._groups and group != os.getpgrp():

@@ -13,6 +13,10 @@ def about_scores(result: Result) -> Iterator[str]:
     if result.example_scores:  # a mean that was promoted for its luck is expected to fall back
         return
     goal = result.goal
+    reported = [e for e in result.evaluations if e.reports]
+    is_stepwise = result.incremental and any(e.round for e in reported)
+    if is_stepwise and all(len(e.reports) == 1 for e in reported):
+        yield "Each trial gave only one score, so none was stopped early. Give one for each unit of budget."
     latest: dict[int, float] = {}
     promotions = declines = 0
     for e in result.evaluations:

@@ -17,6 +17,7 @@ ALL = "{args}"
 
 # `{{name}}` stands for `{name}` itself, and `${name}` is a shell's.
 _PLACEHOLDER = re.compile(r"\{(\{[^\W\d][\w.-]*\})\}|(?<!\$)\{([^\W\d][\w.-]*)\}")
+_SWITCH = re.compile(r"\{(--?([^\W\d][\w.-]*))\}")
 
 
 class Arguments(abc.ABC):
@@ -35,6 +36,12 @@ def placeholders(text: str) -> list[str]:
 
 def check_placeholders(argv: Sequence[str | Arguments], used: Collection[str], space: Space) -> None:
     known = [*dict.fromkeys(node.name for node in space.nodes), *OF_THE_TRIAL]
+    switches = _switches(argv, known)
+    for node in space.nodes:
+        is_truth = isinstance(node, Categorical) and all(type(value) is bool for value in node.values)
+        if node.name in switches.values() and not is_truth:
+            raise DefinitionError(f"{node.name} is given as a switch, so it must be true or false")
+    used = {*used, *switches.values()}
     for item in argv:
         # An item with spaces is code for an interpreter, and has braces of its own.
         if isinstance(item, str) and item != ALL and len(item.split()) == 1:
@@ -47,6 +54,16 @@ def check_placeholders(argv: Sequence[str | Arguments], used: Collection[str], s
     if missing := [name for name in dict.fromkeys(searched) if name not in used]:
         told = f"the command is never given {', '.join(missing[:5])}; add {{args}}, or {{{missing[0]}}}"
         warnings.warn(told, RuntimeWarning, 1)
+
+
+def _switches(argv: Iterable[str | Arguments], names: Collection[str]) -> dict[str, str]:
+    """The parameter that each item such as ``{--use-amp}`` stands for."""
+    switches = {}
+    for found in filter(None, (_SWITCH.fullmatch(item) for item in argv if isinstance(item, str))):
+        switches[found[0]] = name = found[2] if found[2] in names else found[2].replace("-", "_")
+        if name not in names:
+            raise DefinitionError(f"the command's {found[0]} names no parameter")
+    return switches
 
 
 def _unknown(name: str, known: list[str]) -> str:
@@ -92,15 +109,19 @@ class Filler:
         self._texts = texts(space, point)
         self._of_the_trial = of_the_trial
 
-    def argv(self, items: Iterable[str | Arguments], scratch: Callable[[], Path]) -> list[str]:
+    def argv(self, items: Sequence[str | Arguments], scratch: Callable[[], Path]) -> list[str]:
         """An item with an inactive parameter is left out, and so is a flag that it was the value of."""
         argv: list[str] = []
         follows_flag = False
+        switches = _switches(items, self._texts)
+        rest = {name: text for name, text in self._texts.items() if name not in switches.values()}
         for item in items:
             if isinstance(item, Arguments):
                 argv += item.expand(self._space, self._point, scratch)
             elif item == ALL:
-                argv += (f"--{name}={text}" for name, text in self._texts.items() if text is not None)
+                argv += (f"--{name}={text}" for name, text in rest.items() if text is not None)
+            elif item in switches:
+                argv += [item[1:-1]] * (self._texts[switches[item]] == "True")
             elif (text := self._filled(item)) is not None:
                 argv.append(text)
             elif follows_flag and _PLACEHOLDER.fullmatch(item):

@@ -36,7 +36,8 @@ from .arguments import Filler
 from .output import Scores, Stream
 from .script import GO_ON, STOP, USAGE, described
 
-_PLAIN_OUTPUT = {"PYTHONUNBUFFERED": "1", "TERM": "dumb", "NO_COLOR": "1"}
+# On a dumb terminal, a progress bar would be drawn only at the end.
+_PLAIN_OUTPUT = {"PYTHONUNBUFFERED": "1", "TERM": "xterm", "NO_COLOR": "1"}
 _WINDOW = 50, 200
 _GLANCE = 0.1  # seconds
 _EXIT_GRACE = 2.0
@@ -117,7 +118,7 @@ class _Run:
             self._resources.callback(self._process.wait)
             self._resources.callback(self._process.kill)
             self._group = group = self._resources.enter_context(
-                contextlib.closing(ProcessGroup(self._process.pid))
+                contextlib.closing(ProcessGroup(self._process.pid, env[TRIAL_VARIABLE]))
             )
         running.pid = self._process.pid
         running.suspended = group.suspended
@@ -142,15 +143,19 @@ class _Run:
         server = self._resources.enter_context(socket.socket(socket.AF_UNIX))
         server.bind(address := str(self._scratch / "socket"))
         server.listen()
-        self._selector.register(server, selectors.EVENT_READ, partial(self._accept, server))
+        self._watch(server, partial(self._accept, server))
         return address
 
     def _connect(self, stream: Stream, ends: tuple[int, int], theirs: contextlib.ExitStack) -> int:
         reading, writing = ends
         self._resources.callback(os.close, reading)
         theirs.callback(os.close, writing)
-        self._selector.register(reading, selectors.EVENT_READ, partial(self._read_output, stream, reading))
+        self._watch(reading, partial(self._read_output, stream, reading), 1 + (stream is self._stderr))
         return writing
+
+    def _watch(self, source: Any, serve: Callable[[], None], turn: int = 0) -> None:
+        """Reports count before output, and standard output before the progress bars on standard error."""
+        self._selector.register(source, selectors.EVENT_READ, (turn, serve))
 
     def _follow(self, is_over: Callable[[], bool]) -> None:
         """Until the program has ended, and all that it wrote has been read."""
@@ -175,8 +180,8 @@ class _Run:
 
     def _serve(self, timeout: float) -> bool:
         ready = self._selector.select(timeout)
-        for key, _ in sorted(ready, key=lambda pair: isinstance(pair[0].fileobj, int)):  # sockets first
-            key.data()
+        for _, _, serve in sorted((key.data[0], key.fd, key.data[1]) for key, _ in ready):
+            serve()
         return bool(ready)
 
     def _read_output(self, stream: Stream, descriptor: int) -> None:
@@ -204,9 +209,7 @@ class _Run:
     def _accept(self, server: socket.socket) -> None:
         connection = self._resources.enter_context(server.accept()[0])
         self._is_reporting |= not self._has_score
-        self._selector.register(
-            connection, selectors.EVENT_READ, partial(self._hear, connection, bytearray())
-        )
+        self._watch(connection, partial(self._hear, connection, bytearray()))
 
     def _hear(self, connection: socket.socket, inbox: bytearray) -> None:
         data = b""

@@ -29,6 +29,7 @@ KEYS = (
     *("gpus", "env", "cwd", "checkpoint", "warm_start"),
     *_AS_GIVEN,
 )
+_SETTINGS_ONLY = ("concurrency", "gpus", "checkpoint", "score_from", "sampler", "warm_start")
 _AUTO = ("max_budget", "total_budget", "min_budget", "incremental")
 _FLAT = ("n_trials", "budget")
 _TABLES = {"": KEYS, "plan": _AUTO + _FLAT, "limits": tuple(fields_dict(Limits))}
@@ -48,6 +49,8 @@ def read(document: Document, folder: Path) -> Reading:
     top = _settings("", document.values(_DIALECT, notes))
     command = _command(top, folder)
     space = read_space(required("", top, "space", "the parameters to search"), document.is_toml)
+    for key in (key for key in _SETTINGS_ONLY if document.is_toml and key in top["space"]):
+        notes.append(f"{key} comes after [space], so it is a parameter; as a setting, it belongs at the top")
     direction = _direction(required("", top, "direction", "minimize or maximize"))
     plan = _plan(_settings("plan", top.get("plan")), is_stepwise=not command.uses("budget", space))
     search, sampler = _sampler(top.get("sampler", "default"))

@@ -5,7 +5,8 @@ import json
 import re
 from typing import Any
 
-_NUMBER = r"[-+]?(?>\d*\.\d+|\d+(?!,\d))(?>[eE][-+]?\d+)?|[-+]?(?i:nan|infinity|inf)"
+# One with a comma in it is found too, in order to be refused: it could mean 1.234 or 1234.
+_NUMBER = r"[-+]?(?>\d*\.\d+|\d+(?:,\d[\d,.]*)?)(?>[eE][-+]?\d+)?|[-+]?(?i:nan|infinity|inf)"
 _WRAPPER = r"""(?:\w+\.)?(?:tensor|float\d*|[aA]rray)\(|["']"""  # as in `tensor(0.5)`, or `'0.5'`
 _WHOLE = re.compile("(.+)")
 
