@@ -61,9 +61,9 @@ def test_runs_of_an_endless_schedule_agree_on_what_both_finished(sampler):
 
 
 @pytest.mark.parametrize("sampler", [Random(), Tree()], ids=repr)
-def test_a_rule_may_leave_slots_unused(sampler):
+def test_a_rule_may_leave_slots_unused(sampler, monkeypatch):
     sparing = definition(sampler, PLAN * 8)
-    sparing = evolve(sparing, rule=lambda *_: OnlyHighScores(sparing.goal, [6, 3, 1]))
+    monkeypatch.setattr(type(sparing), "rule", lambda *_: OnlyHighScores(sparing.goal, [6, 3, 1]))
     core = Core(sparing)
     history = play(core, seed=0)
     assert core.finished and history == play(Core(sparing), seed=1)

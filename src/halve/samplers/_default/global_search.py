@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from .costs import CostModel
 from .encoding import Encoding
 from .evidence import Evidence, levels, merit, selection
 from .gp import Kernel, Posterior, Sites, fit
-from .improvement import Improvement, OverTheBest, OverTheFront, first
+from .improvement import Feasibility, Improvement, OverTheBest, OverTheFront, first
 from .linalg import Array
 from .metrics import Metrics
 from .priors import Priors
@@ -45,6 +46,8 @@ _MOVED = 16
 _REACHES = (0.2, 0.08, 0.03, 0.01)
 _ANCHORS = 64
 
+_Values: TypeAlias = Callable[[Evidence, int], Array]  # for a model, by the size of the history
+
 
 class GlobalSearch:
     def __init__(self, encoding: Encoding, request: Request) -> None:
@@ -71,12 +74,12 @@ class GlobalSearch:
         cheapness = min(1.0, math.log(request.budgets[-1] / request.budget, 9))
         boldness = _BOLD_AT_TOP * (_BOLD_AT_A_NINTH / _BOLD_AT_TOP) ** cheapness
         boldness *= min(1.0, _EXPLORABLE / len(encoding.axes))
-        improvement, known = self._improvement(request, boldness)
+        improvement, feasibility, known = self._improvement(request, boldness)
 
         def promise(rows: Array) -> Array:
             features = encoding.features(rows)
             value, novelty = improvement.logarithm(features)
-            value += self._priors.bonus(rows, size)
+            value += self._priors.bonus(rows, size) + feasibility.logarithm(features)
             if cheapness:  # at the top budget, a lucky neighbour on a rugged surface is a real gain
                 value += np.log(novelty)
             if self._costs:
@@ -88,7 +91,7 @@ class GlobalSearch:
         leaders = known[improvement.leaders]
         groups = self._scattered(rng, 200), neighbours(encoding, rng, leaders, 200, 0.5, _LEAPS)
         starts = np.concatenate([rows[first(promise(rows), 12)] for rows in groups])
-        rows = np.concatenate([starts, climbed(encoding, improvement, starts)])
+        rows = np.concatenate([starts, climbed(encoding, improvement, starts, feasibility)])
         values = promise(rows)
         near = neighbours(encoding, rng, rows[first(values, 5)], 80, 0.2, _LEAPS)
         ranked = np.concatenate([rows, near])[first(np.concatenate([values, promise(near)]))]
@@ -119,7 +122,7 @@ class GlobalSearch:
         self._priors.lean(units[::2], rng)
         return self._encoding.settle(units)
 
-    def _improvement(self, request: Request, boldness: float) -> tuple[Improvement, Array]:
+    def _improvement(self, request: Request, boldness: float) -> tuple[Improvement, Feasibility, Array]:
         """Also gives the rows of the models' first sites: those that have a score or are pending."""
         encoding = self._encoding
         size = len(request.history)
@@ -133,20 +136,33 @@ class GlobalSearch:
             np.concatenate([evidence.levels, levels([p.budget for p in pending]), failures.levels]),
         )
         target, probe = levels([request.budgets[-1], request.budget])
+
+        def model(name: str, values: _Values, gloom: float) -> Posterior:
+            kernel = self._kernel(name, partial(self._data, values), size)
+            return Posterior(kernel, sites, values(evidence, size), target, probe, gloom)
+
+        goal = self._goal
+        if (metrics := self._metrics) is None:
+            everywhere = Feasibility([], len(known))
+            scores = model("scores", lambda evidence, _: evidence.values(_WARP), gloom=1)
+            return OverTheBest(scores, everywhere.at_sites, boldness), everywhere, known
+        is_lenient = request.budget < request.budgets[-1] and metrics.may_be_lenient(self._seen, size)
+        bounds = range(0 if is_lenient else len(goal.bounds))
+        feasibility = Feasibility(
+            [model(f"slack {i}", partial(metrics.slack, bound=i), gloom=0) for i in bounds], len(known)
+        )
         models = [
-            Posterior(
-                self._kernel(f"objective {objective}", partial(self._scores, objective), size),
-                sites,
-                self._values(evidence, size, objective),
-                target,
-                probe,
-                gloom=0 if self._goal.has_front else 1,
+            model(
+                f"objective {i} {is_lenient}",
+                partial(metrics.values, objective=i, is_lenient=is_lenient),
+                gloom=0 if goal.has_front else 1,
             )
-            for objective in range(max(1, len(self._goal.objectives)))
+            for i in range(metrics.n_objectives)
         ]
-        if not self._goal.has_front:
-            return OverTheBest(models[0], len(known), boldness), known
-        return OverTheFront(models, sites.levels[: len(known), 0] >= target[0] - 1e-9, boldness), known
+        if not goal.has_front:
+            return OverTheBest(models[0], feasibility.at_sites, boldness), feasibility, known
+        is_finalist = feasibility.at_sites & (sites.levels[: len(known), 0] >= target[0] - 1e-9)
+        return OverTheFront(models, is_finalist, boldness), feasibility, known
 
     def _survival_model(self, size: int) -> Posterior | None:
         if not (np.isnan(self._seen.merits).any() or np.isnan(self._earlier.merits).any()):
@@ -164,17 +180,9 @@ class GlobalSearch:
         own = own.thinned(_MOST_SCORES - min(32, len(earlier.merits)))
         return earlier.thinned(_MOST_SCORES - len(own.merits)).join(own) if len(earlier.merits) else own
 
-    def _scores(self, objective: int, size: int) -> tuple[Sites, Array]:
+    def _data(self, values: _Values, size: int) -> tuple[Sites, Array]:
         evidence = self._scored(size)
-        sites = Sites(self._encoding.features(evidence.rows), evidence.levels)
-        return sites, self._values(evidence, size, objective)
-
-    def _values(self, evidence: Evidence, size: int, objective: int) -> Array:
-        return (
-            evidence.values(_WARP)
-            if self._metrics is None
-            else self._metrics.values(evidence, size, objective)
-        )
+        return Sites(self._encoding.features(evidence.rows), evidence.levels), values(evidence, size)
 
     def _evidence(self, evaluations: Sequence[Evaluation], earlier: bool = False) -> Evidence:
         evidence = Evidence.of(evaluations, self._encoding, self._goal, earlier)
@@ -212,7 +220,7 @@ def _anchors(request: Request) -> list[Point]:
     return [e.point for e in (*history[: _ANCHORS // 2], *history[-_ANCHORS // 2 :])]
 
 
-def climbed(encoding: Encoding, improvement: Improvement, rows: Array) -> Array:
+def climbed(encoding: Encoding, improvement: Improvement, rows: Array, feasibility: Feasibility) -> Array:
     """``rows``, moved up the expected improvement along their ordered axes."""
     features = encoding.features(rows)
     free = ~np.isnan(rows[:, encoding.ordered])
@@ -220,7 +228,7 @@ def climbed(encoding: Encoding, improvement: Improvement, rows: Array) -> Array:
     strides = 0.06 * free
     last = np.zeros(free.shape)
     for _ in range(_CLIMBING_STEPS if free.any() else 0):
-        direction = np.sign(improvement.ascent(features))[:, : free.shape[1]]
+        direction = np.sign(feasibility.deflected(features, improvement.ascent(features)))[:, : free.shape[1]]
         strides = np.minimum(strides * np.where(direction * last < 0, 0.4, 1.4), 0.3)
         np.clip(numbers + direction * strides, -0.5, 0.5, out=numbers)
         last = direction

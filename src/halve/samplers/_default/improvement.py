@@ -19,6 +19,7 @@ _WORTH_OF_DOUBT = _DENSITY / _BELOW  # what a unit of deviation adds to the gain
 
 
 _MOST_RIVALS = 16
+_REBOUND = 1.5
 _NUDGE = 0.01  # in deviations, for a slope
 
 
@@ -33,10 +34,13 @@ class Improvement(Protocol):
 
 
 class OverTheBest:
-    def __init__(self, model: Posterior, n_known: int, boldness: float) -> None:
-        self.leaders = first(model.at_sites[:n_known], 5)
+    """The best is that of the known sites that are feasible, or the worst if none is."""
+
+    def __init__(self, model: Posterior, is_feasible: Array, boldness: float) -> None:
+        known = model.at_sites[: len(is_feasible)]
+        self.leaders = first(np.where(is_feasible, known, -np.inf), 5)
         self._model = model
-        self._best = model.at_sites[self.leaders[0]]
+        self._best = known[self.leaders[0]] if is_feasible.any() else known.min()
         self._boldness = boldness
 
     def logarithm(self, features: Array) -> tuple[Array, Array]:
@@ -92,6 +96,35 @@ class OverTheFront:
         gains = np.zeros((len(mean), len(edges)))  # the first edge is infinitely good
         gains[:, 1:] = np.exp(log_improvement(mean[:, None] + edges[1:], deviation[:, None] * self._boldness))
         return np.maximum(gains[:, which[1::2]] - gains[:, which[::2]], 0)
+
+
+class Feasibility:
+    """``models`` are of each bound's slack."""
+
+    def __init__(self, models: Sequence[Posterior], n_known: int) -> None:
+        self.at_sites = np.ones(n_known, bool)
+        for model in models:
+            self.at_sites &= model.baseline + model.at_sites[:n_known] >= 0
+        self._models = models
+
+    def logarithm(self, features: Array) -> Array:
+        """Of the chance that all are met."""
+        total = np.zeros(len(features))
+        for model in self._models:
+            mean, deviation, _ = model.forecast(features)
+            z = (model.baseline + mean) / deviation
+            total += np.interp(z, _Z, np.log(_BELOW)) - np.maximum(z * np.minimum(z, 0) - 64, 0) / 2
+        return total
+
+    def deflected(self, features: Array, ascent: Array) -> Array:
+        """``ascent``, turned back inside wherever a bound is broken."""
+        for model in self._models:
+            mean, _, inward, _ = model.slopes(features)
+            lengths = [np.sqrt((way * way).sum(axis=1, keepdims=True)) + 1e-300 for way in (ascent, inward)]
+            ascent = (
+                ascent / lengths[0] + (model.baseline + mean < 0)[:, None] * _REBOUND * inward / lengths[1]
+            )
+        return ascent
 
 
 def log_improvement(lead: Array, deviation: Array) -> Array:

@@ -1,7 +1,8 @@
 """What the models are shown when there are other objectives, or requirements.
 
-A metric that is likely to break its limit at the top budget counts against every objective, by how far it
-misses. A search that was kept inside the limits stays among cheap, poor configs.
+A limit is kept to in two ways. Usually its *slack* has a model of its own, which gives the chance that a
+config is feasible. That alone can stay among quick, poor configs. So while few trials miss, cheap ones are
+*lenient*: a miss only counts mildly against each objective, and the search comes in from outside.
 """
 
 import math
@@ -19,11 +20,11 @@ from .linalg import Array
 _WARP = 1.0  # milder than for a plain score, as the best score is often not a feasible one
 _FENCE = 4.0  # in typical gaps from the best; a loss further behind is no worse, which tames heavy tails
 
-# Penalties are in typical gaps too, for missing by a factor of e.
-_LEAST_PENALTY = 0.5
-_MOST_PENALTY = 8.0
-_NEAR_MISS = 0.1
-_LATEST = 24
+_PENALTY = 0.5  # in typical gaps too, for missing by a factor of e
+_STRICT_EVERY = 4  # one trial in so many is never lenient
+_LATEST = 8
+_MOST_MISSES = 6  # among the latest
+_NEAR_ZERO = 0.1  # of a limit; it keeps the logarithms of far smaller values together
 
 
 class Metrics:
@@ -44,7 +45,13 @@ class Metrics:
             self._powers[len(self._powers) - earlier :] = [self._merits.growth.powers]
         return evidence._replace(merits=table[:, 0], metrics=np.clip(table[:, 1:], -1e100, 1e100))
 
-    def values(self, evidence: Evidence, size: int, objective: int) -> Array:
+    def may_be_lenient(self, seen: Evidence, size: int) -> bool:
+        if not self._goal.bounds or size % _STRICT_EVERY == _STRICT_EVERY - 1:
+            return False
+        latest = seen.take(slice(-_LATEST, None)).succeeded()
+        return int(np.count_nonzero(self._misses(latest, size))) <= _MOST_MISSES
+
+    def values(self, evidence: Evidence, size: int, objective: int, is_lenient: bool) -> Array:
         """Higher is better. It goes by what was known when the history had that ``size``."""
         if not len(losses := evidence.metrics[:, objective]):
             return losses
@@ -55,8 +62,8 @@ class Metrics:
             losses = np.log(losses.clip(0) + shift)
         best = losses[main].min()
         gaps = (losses - best) / (np.median(losses[main][:TYPICAL]) - best or np.ptp(losses[main]) or 1)
-        misses = self._misses(evidence, size)
-        gaps += _penalty(gaps[main], misses[main]) * misses
+        if is_lenient:
+            gaps += _PENALTY * self._misses(evidence, size)
         if not self._goal.has_front:
             return evidence._replace(merits=-gaps).values(_WARP)
         for members in groups:
@@ -64,29 +71,27 @@ class Metrics:
             gaps[members] += _FENCE * np.tanh(behind / _FENCE) - behind
         return -gaps  # type: ignore[no-any-return]
 
-    def _misses(self, evidence: Evidence, size: int) -> Array:
-        bounds = self._goal.bounds
+    def slack(self, evidence: Evidence, size: int, bound: int) -> Array:
+        """How far inside the bound each is likely to be at the top budget."""
         shortfalls = (math.log(self._top, 3) - evidence.levels[:, 0]).clip(0)
-        powers = self._powers[size] or (0.0,) * len(bounds)
-        misses = np.zeros(len(shortfalls))
-        for bound, power, values in zip(bounds, powers, evidence.metrics.T[self.n_objectives :], strict=True):
-            misses += _outside(bound, values * 3 ** (power * shortfalls))
-        return misses
+        power = powers[bound] if (powers := self._powers[size]) else 0.0
+        values = evidence.metrics[:, self.n_objectives + bound] * 3 ** (power * shortfalls)
+        return _slack(self._goal.bounds[bound], values) if len(values) else values
+
+    def _misses(self, evidence: Evidence, size: int) -> Array:
+        slacks = [self.slack(evidence, size, bound) for bound in range(len(self._goal.bounds))]
+        return np.maximum(-np.array(slacks), 0).sum(axis=0)  # type: ignore[no-any-return]
 
 
-def _outside(bound: Bound, values: Array) -> Array:
-    """By the logarithm of each one's ratio to the limit, or else in typical distances."""
-    nearest = np.clip(values, bound.low, bound.high)
-    if values.min() > 0 and nearest.min() > 0:
-        return np.abs(np.log(values) - np.log(nearest))  # type: ignore[no-any-return]
-    typical = np.abs(values - np.median(values)).mean() or 1
-    return np.log1p(np.abs(values - nearest) / typical)  # type: ignore[no-any-return]
-
-
-def _penalty(gaps: Array, misses: Array) -> float:
-    """A mild one lets the search find its way in from outside. It rises if the latest trials stay there."""
-    needed = _MOST_PENALTY
-    if not misses.all():  # twice what puts the misses behind the best feasible result
-        needed = 2 * ((gaps[misses == 0].min() - gaps) / (misses + _NEAR_MISS)).max()
-    urgency = max(0, 2 * np.count_nonzero(misses[-_LATEST:]) / _LATEST - 1) ** 2
-    return float(np.clip(needed * urgency, _LEAST_PENALTY, _MOST_PENALTY))
+def _slack(bound: Bound, values: Array) -> Array:
+    """By the logarithm of each one's ratio to the nearer limit, or else in typical distances."""
+    ends = [(side, end) for side, end in ((1, bound.low), (-1, bound.high)) if end is not None]
+    if values.min() >= 0 and all(end > 0 for _, end in ends):
+        slacks = [
+            side * (np.log(values + _NEAR_ZERO * end) - math.log(end * (1 + _NEAR_ZERO)))
+            for side, end in ends
+        ]
+    else:
+        typical = np.abs(values - np.median(values)).mean() or 1
+        slacks = [side * np.arcsinh((values - end) / typical) for side, end in ends]
+    return np.min(slacks, axis=0)  # type: ignore[no-any-return]
