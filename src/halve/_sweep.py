@@ -172,6 +172,7 @@ def _checked(sweep: Sweep) -> Setup:
         warm_start=sweep.warm_start,
         iteration=sweep.iteration,
         is_over_examples=isinstance(sweep.objective, OverExamples),
+        is_aggregated=isinstance(sweep.objective, OverExamples) and sweep.objective.aggregate is not None,
     )
     objective = BoundObjective.of(
         sweep.objective, definition.space, sweep.plan, definition.seed, definition.goal.score_name
@@ -204,6 +205,8 @@ def _checked(sweep: Sweep) -> Setup:
         header=header,
         accept_changes=sweep.accept_changes,
         by_best=sweep.score_from == "best",
+        version=sweep.version,
+        warm_start=sweep.warm_start,
     )
 
 

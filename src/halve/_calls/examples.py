@@ -3,14 +3,15 @@
 import hashlib
 import inspect
 from array import array
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from .._model.evaluation import without_addresses
-from .._source.fingerprint import fingerprint
+from .._model.examples import Aggregate
+from .._source.fingerprint import contents, fingerprint
 from .._util.errors import DefinitionError, brief, finite_number, whole_number
 from .._util.literals import unwrapped
 from .secrets import redact
@@ -24,11 +25,27 @@ class OverExamples:
     score_one: Callable[..., Any]
     examples: Sequence[Any] = field(repr=lambda examples: f"<{len(examples):,} examples>")
     indices: Sequence[int] = field(repr=False)  # each one's place in the user's own order
+    keys: Sequence[int] = field(repr=False)  # digests of their content
+    seed: int
     on_error: float | None
+    aggregate: Aggregate | None
+    by_content: bool = True
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.examples)
+        return fingerprint(self.keys if self.by_content else self.examples)
+
+    def taken(self, positions: Sequence[int]) -> "OverExamples":
+        examples, indices, keys = (
+            [row[i] for i in positions] for row in (self.examples, self.indices, self.keys)
+        )
+        return evolve(self, examples=tuple(examples), indices=array("q", indices), keys=array("q", keys))
+
+    def shuffled(self, by_content: bool) -> "OverExamples":
+        """By content, the others keep their order when examples come and go. Old checkpoints go by index."""
+        marks = self.keys if by_content else self.indices
+        order = sorted(range(len(marks)), key=lambda i: _hashed(b"%d %d" % (self.seed, marks[i])))
+        return evolve(self.taken(order), by_content=by_content)
 
     def blame(self, position: int, error: str) -> str:
         """The error, with the example that it was met on."""
@@ -39,40 +56,68 @@ class OverExamples:
 
 
 def over_examples(
-    score_one: Callable[..., Any], examples: Any, *, seed: int = 0, on_error: float | None = None
+    score_one: Callable[..., Any],
+    examples: Any,
+    *,
+    seed: int = 0,
+    on_error: float | None = None,
+    aggregate: Aggregate | None = None,
 ) -> OverExamples:
     """An objective that averages ``score_one(config, example)`` over the first ``budget`` examples.
 
     The examples are shuffled once by ``seed``, so all configs meet the same ones, and a promotion pays
     only for the new ones. A DataFrame gives its rows as dicts. True and False score 1 and 0.
 
-    An example whose failure recurs fails the evaluation, or scores ``on_error`` if that is a number.
+    Args:
+        on_error: the score of an example whose failure recurs. With None, it fails the evaluation.
+        aggregate: gives the score in place of the mean, as for F1. It takes a list of the rows so far, each
+            with ``index``, ``example``, ``score``, ``metrics`` and ``error``.
     """
     signature = read_signature(score_one, "example")
     if signature.is_generator or signature.wants("trial") or not signature.wants("second"):
         raise DefinitionError("score_one must take (config, example) and return a score")
     rows = _rows(examples)
     seed = whole_number("seed", seed, -(2**63), 2**64 - 1)
-    order = sorted(range(len(rows)), key=lambda i: hashlib.shake_128(b"%d %d" % (seed, i)).digest(8))
     if on_error is not None:
         on_error = finite_number("on_error", on_error)
-    return OverExamples(score_one, tuple(rows[i] for i in order), array("q", order), on_error)
+    if aggregate is not None and (not callable(aggregate) or inspect.iscoroutinefunction(aggregate)):
+        raise DefinitionError(
+            f"aggregate must be a plain function from rows to a score, not {brief(aggregate)}"
+        )
+    given = OverExamples(score_one, rows, range(len(rows)), _keys(rows), seed, on_error, aggregate)
+    return given.shuffled(by_content=True)
 
 
-def as_score(value: Any, score_name: str) -> Any:
-    """On one example, right and wrong count as 1 and 0."""
+def _keys(examples: Iterable[Any]) -> list[int]:
+    """Equal examples are numbered, as each is called."""
+    seen: dict[bytes, int] = {}
+    keys = []
+    for content in map(_hashed, contents(examples)):
+        seen[content] = count = seen.get(content, -1) + 1
+        keys.append(int.from_bytes(_hashed(b"%b %d" % (content, count)) if count else content) >> 1)
+    return keys
+
+
+def _hashed(data: bytes) -> bytes:
+    return hashlib.shake_128(data).digest(8)
+
+
+def as_score(value: Any, score_name: str, is_optional: bool) -> Any:
+    """On one example, right and wrong count as 1 and 0. An aggregate may need no score."""
     if type(value) is float:
         return value
     if inspect.isawaitable(value):
-        return _awaited(value, score_name)
+        return _awaited(value, score_name, is_optional)
     if isinstance(value, Mapping):
         key = score_name if score_name in value else "score"
+        if is_optional and key not in value:
+            return {**value, key: 0.0}
         return {**value, key: float(value[key])} if _is_truth(value.get(key)) else value
     return float(value) if _is_truth(value) else value
 
 
-async def _awaited(awaitable: Awaitable[Any], score_name: str) -> Any:
-    return as_score(await awaitable, score_name)
+async def _awaited(awaitable: Awaitable[Any], score_name: str, is_optional: bool) -> Any:
+    return as_score(await awaitable, score_name, is_optional)
 
 
 def _is_truth(value: Any) -> bool:

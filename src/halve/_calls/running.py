@@ -117,7 +117,9 @@ class RunningCall(Link):
             value = function(config, *(given[role] for role in signature.positional), **keywords)
         else:
             value = function(config, second) if signature.positional else function(config)
-        return value if objective.dataset is None else as_score(value, objective.score_name)
+        if objective.dataset is None:
+            return value
+        return as_score(value, objective.score_name, objective.dataset.aggregate is not None)
 
     def aim_at(self, target: float) -> None:
         self.target = target

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from .._journal.resume import resume
+from .._model.race import AUTO_RACE
 from .._sweep import Sweep
 from .._util.errors import CheckpointError, HalveError
 from .._util.text import counted, dumps
@@ -42,10 +43,18 @@ def _show_plan(sweep: Sweep) -> None:
     setup = sweep._setup
     plan = setup.definition.plan
     chooses = setup.definition.chooses
+    candidates = setup.definition.candidates
+    if candidates is not None:
+        plan = evolve(plan, race_args=plan.race_args or AUTO_RACE)
     if setup.checkpoint is not None and setup.header is not None:
         with contextlib.suppress(CheckpointError):  # `run` will say why it can't be resumed
             past = resume(
-                setup.checkpoint, setup.definition, setup.header, accept_changes=False, on_error=None
+                setup.checkpoint,
+                setup.definition,
+                setup.header,
+                accept_changes=False,
+                on_error=None,
+                digests={},
             ).past
             plan = past.to_result(running=False).plan or plan
             chooses = past.chooses
@@ -57,6 +66,12 @@ def _show_plan(sweep: Sweep) -> None:
     print(plan._table(incremental).text())
     if incremental and any(bracket.s for bracket in plan.brackets):
         print("A promoted trial pays only for the added budget.")
+    if candidates is not None and plan.race_args is not None:
+        first = setup.definition.blocks[0].brackets[0].min_budget
+        least, most = (len(candidates) * budget for budget in (first, plan.max_budget))
+        print(
+            f"Its {counted(len(candidates), 'config')} take {least:,} calls at first, and at most {most:,}."
+        )
     if chooses:
         print("Brackets are chosen as the scores come in, so any that have not run are only expected.")
 

@@ -14,9 +14,11 @@ from .._model.result import (
     Result,
     StopReason,
     budget_text,
+    confidence_text,
     costs,
     leaders_table,
     n_planned,
+    reuse_text,
     score_text,
     size_text,
     state_text,
@@ -101,8 +103,8 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
     rows = [(clip(name, width // 3), shown(name, value)) for name, value in config.items()]
     for line in Table("", (), rows, "<<").lines(width - 2, most=6):
         yield Text("  " + line)
-    if (comparison := result.compare()) is not None:
-        yield from map(Text, wrap(str(comparison), width, most=5))
+    for note in filter(None, (confidence_text(result), result.compare(), reuse_text(result))):
+        yield from map(Text, wrap(str(note), width, most=5))
     if result.best_dir is not None:
         yield Text(f"Its saved state is in {clip(str(result.best_dir), 4096)}")
 
@@ -125,7 +127,11 @@ def status_json(result: Result, leaders: int) -> dict[str, Any]:
     miss = None if result.best else result.goal.best(result.evaluations)
     groups = failures(result)
     comparison = result.compare()
-    paid = dict(zip((e.slot for e in result.evaluations), costs(result), strict=True)) if result.cost else {}
+    paid = (
+        dict(zip((e.slot for e in result.evaluations), costs(result), strict=True))
+        if result.cost or result.reused
+        else {}
+    )
 
     def row(evaluation: Evaluation) -> dict[str, Any]:
         cost = {"cost": paid[evaluation.slot]} if paid else {}
@@ -143,9 +149,11 @@ def status_json(result: Result, leaders: int) -> dict[str, Any]:
         "best": result.best and row(result.best),
         **({"front": list(map(row, result.front))} if result.goal.has_front else {}),
         **({"require": result.require, "nearest_miss": miss and row(miss)} if result.require else {}),
+        **({"confidence": result.confidence, "reused": result.reused} if result.calls else {}),
         "comparison": comparison
         and {
             "runner_up": comparison.runner_up.trial_id,
+            "leader": comparison.leader.trial_id,
             **{
                 name: getattr(comparison, name)
                 for name in ("n", "difference", "stderr", "interval", "p_value")

@@ -10,10 +10,10 @@ from typing import Any, Literal, NamedTuple
 import attrs
 import msgspec
 
-from .._calls.command import Command
 from .._calls.objective import BoundObjective
 from .._model.goal import Direction
 from .._model.plan import MAX_BRACKETS, AutoPlanArgs, Plan
+from .._model.race import RaceArgs
 from .._scheduling.definition import Definition
 from .._source.arguments import ArgumentReader
 from .._source.reader import read_source
@@ -22,7 +22,7 @@ from .._space.space import Categorical
 from .._util.errors import brief
 from .._util.literals import NotLiteral, name_of, to_json
 from ..samplers._default import Default
-from .records import Folder, Positive, StoredPlan
+from .records import Folder, Positive, StoredPlan, StoredRace
 from .stored_space import StoredNode, space_difference, store_space
 
 FORMAT = 2
@@ -54,6 +54,10 @@ class Header(msgspec.Struct, kw_only=True):
     concurrency: Positive | None = None  # that the lookahead is for
     pinned: bool = False  # whether the user gave the lookahead
     score_from: Literal["last", "best"] = "last"
+    shuffle: Literal["index", "content"] = "index"  # what the order of the examples follows from
+    aggregated: bool = False
+    race: StoredRace | None = None
+    confirms: list[int] = []  # the trials that it runs again, in turn
     handed: dict[str, str] | None = None  # digests of labelled objects, and of arguments
     source: Source | None = None
 
@@ -67,6 +71,7 @@ def describe(definition: Definition, objective: BoundObjective, version: Any, sc
     learnt = [(e.point, e.budget, e.score) for e in definition.warm_start]
     sampler = definition.sampler
     iteration: Any = definition.iteration
+    dataset = objective.dataset
     return Header(
         id="0",
         direction=dict(definition.goal.objectives) or definition.goal.direction,
@@ -78,7 +83,7 @@ def describe(definition: Definition, objective: BoundObjective, version: Any, sc
         lookahead=definition.lookahead,
         initial_configs=[list(point) for point in definition.initial],
         warm_start=hashlib.sha256(json.dumps(learnt).encode()).hexdigest() if learnt else None,
-        examples=objective.dataset.fingerprint if objective.dataset else None,
+        examples=dataset.fingerprint if dataset else None,
         plan=store_plan(definition.plan),
         space=store_space(definition.space),
         incremental=objective.is_incremental,
@@ -86,16 +91,28 @@ def describe(definition: Definition, objective: BoundObjective, version: Any, sc
         concurrency=definition.concurrency,
         pinned=definition.is_pinned,
         score_from=score_from,
+        shuffle="content" if dataset is None or dataset.by_content else "index",
+        aggregated=dataset is not None and dataset.aggregate is not None,
+        race=_store_race(definition),
     )
 
 
-def with_source(header: Header, function: Any, definition: Definition) -> Header:
+def _store_race(definition: Definition) -> StoredRace | None:
+    if (candidates := definition.candidates) is None:
+        return None
+    budgets = [budget for _, budget in definition.blocks[0].brackets[0].rounds]
+    return StoredRace(len(candidates), hashlib.sha256(json.dumps(candidates).encode()).hexdigest(), budgets)
+
+
+def with_source(header: Header, objective: BoundObjective, definition: Definition) -> Header:
     """Code and objects can change after the sweep is made, so they are read as each run starts."""
     handed = read_handed(definition)
-    if isinstance(function, Command):
-        source = read_source(handed.code).with_digests(function.digests())
+    if objective.dataset is not None and objective.dataset.aggregate is not None:
+        handed.code.append(("the aggregate", objective.dataset.aggregate))
+    if objective.command is not None:
+        source = read_source(handed.code).with_digests(objective.command.digests())
     else:
-        source = read_source([("the objective", function), *handed.code])
+        source = read_source([("the objective", objective.function), *handed.code])
     return msgspec.structs.replace(header, handed=handed.digests, source=source)
 
 
@@ -119,9 +136,13 @@ def differences(recorded: Header, wanted: Header) -> list[str]:
         ("initial_configs", "initial_configs changed"),
         ("warm_start", "warm_start changed"),
         ("examples", "the examples, or the seed that shuffles them, changed"),
+        ("aggregated", f"an aggregate was {'added' if wanted.aggregated else 'removed'}"),
+        ("confirms", "it confirms other trials"),
     ):
         if getattr(recorded, name) != getattr(wanted, name):
             found.append(text)
+    if not found and recorded.race and wanted.race and recorded.race.candidates != wanted.race.candidates:
+        found.append("other configs are valid")
     return found
 
 
@@ -152,9 +173,8 @@ def store_plan(plan: Plan) -> StoredPlan:
     runs = [
         (len(list(equal)), [(n, b) for n, b in bracket.rounds]) for bracket, equal in groupby(plan.brackets)
     ]
-    return StoredPlan(
-        runs, None if plan.allowance is None else attrs.astuple(plan.allowance), plan.is_open_ended
-    )
+    auto = None if plan.allowance is None else attrs.astuple(plan.allowance)
+    return StoredPlan(runs, auto, plan.is_open_ended, plan.race_args)
 
 
 def read_plan(stored: StoredPlan) -> Plan:
@@ -164,7 +184,8 @@ def read_plan(stored: StoredPlan) -> Plan:
     brackets = tuple(
         kind for kind, (count, _) in zip(kinds, stored.brackets, strict=True) for _ in range(count)
     )
-    return Plan(brackets, stored.auto and AutoPlanArgs(*stored.auto), stored.open_ended)
+    auto = stored.auto and AutoPlanArgs(*stored.auto)
+    return Plan(brackets, auto, stored.open_ended, stored.race and RaceArgs(*stored.race))
 
 
 def _named(kind: type, options: dict[str, Any]) -> dict[str, Any]:

@@ -172,3 +172,9 @@ def _header(path: Path, line: bytes) -> Header | None:
 
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
+
+
+def is_shuffled_by_index(path: Path) -> bool:
+    with contextlib.suppress(CheckpointError):
+        return read_header(path).shuffle == "index"
+    return False

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Generic, TypeVar
 import msgspec
 
 from .._model.course import Outlook
+from .._model.race import MAX_CANDIDATES
 from .._model.result import StopReason
 from .._space.space import Node, Numeric, Space
 from .._util.literals import from_json, to_json
@@ -27,6 +28,13 @@ class StoredPlan(msgspec.Struct, omit_defaults=True):
     brackets: list[tuple[Positive, list[tuple[int, int]]]]  # (repeats, rounds)
     auto: tuple[Positive, Positive | None, Positive, bool] | None = None
     open_ended: bool = False
+    race: tuple[float, float] | None = None
+
+
+class StoredRace(msgspec.Struct):
+    n_candidates: Annotated[int, msgspec.Meta(ge=1, le=2 * MAX_CANDIDATES)]
+    candidates: str  # a digest
+    budgets: list[Positive]
 
 
 class StartLine(_Line, tag="start"):
@@ -45,6 +53,14 @@ class BracketLine(_Line, tag="bracket"):
     rounds: list[tuple[Positive, Positive]]
     bars: list[float | None]
     outlook: Outlook | None = None
+
+
+class RoundLine(_Line, tag="round"):
+    """A race's next round, with the standing before it."""
+
+    leader: Count | None
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    slots: list[Count]
 
 
 class VoidLine(_Line, tag="void"):
@@ -93,6 +109,35 @@ class CallLine(_Line, Generic[P], tag="call"):
     error: str | None = None  # if its score is `on_error`
 
 
+class ExamplesLine(_Line, tag="examples"):
+    """What is at each position in the shuffle, from ``first`` on."""
+
+    first: Count
+    indices: list[Count]
+    keys: list[Count]
+
+
+class ObjectiveLine(_Line, tag="objective"):
+    """What a later sweep's objective must match in order to reuse the calls."""
+
+    digests: dict[str, str] | None
+    refusal: str | None = None  # why this sweep's own warm start gave none
+
+
+class ConfigLine(_Line, Generic[P], tag="config"):
+    config: P
+    key: str
+
+
+class InheritedLine(_Line, tag="inherited"):
+    """A call of an earlier sweep."""
+
+    config: str
+    example: Count
+    score: float
+    metrics: dict[str, Any] | None = None
+
+
 class SpendLine(_Line, tag="spend"):
     """Money outside any result. A later line's ``held`` takes back what was counted for a call in flight."""
 
@@ -106,22 +151,15 @@ class StopLine(_Line, tag="stop"):
     own_failures: bool = False  # they aborted it, so an edit of the objective is expected
 
 
-Line = StartLine | BracketLine | VoidLine | StepLine | ResultLine[Any] | CallLine[Any] | SpendLine | StopLine
+_Plain = StartLine | BracketLine | RoundLine | VoidLine | StepLine | SpendLine | StopLine
+ReuseLine = ExamplesLine | ObjectiveLine | InheritedLine
+Line = _Plain | ReuseLine | ResultLine[Any] | CallLine[Any] | ConfigLine[Any]
 
 
 def decoder(space: Space) -> "msgspec.json.Decoder[Line]":
     """A decoder that also checks each coordinate of a config against its parameter."""
     point: Any = tuple[tuple(map(_coordinate_type, space.nodes))]  # type: ignore[misc]
-    return msgspec.json.Decoder(
-        StartLine
-        | BracketLine
-        | VoidLine
-        | StepLine
-        | ResultLine[point]
-        | CallLine[point]
-        | SpendLine
-        | StopLine
-    )
+    return msgspec.json.Decoder(_Plain | ReuseLine | ResultLine[point] | CallLine[point] | ConfigLine[point])
 
 
 def _coordinate_type(node: Node) -> Any:

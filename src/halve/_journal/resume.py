@@ -5,6 +5,7 @@ from pathlib import Path
 from attrs import evolve, frozen
 from msgspec.structs import replace
 
+from .._calls.reuse import refusal
 from .._model.course import as_run
 from .._model.plan import Plan, continuation, expected_brackets
 from .._scheduling.definition import Definition
@@ -16,7 +17,7 @@ from .records import StartLine, StoredPlan
 from .state import JournalState
 
 # Later lines build on these, so a new header keeps them.
-_FROM_THE_FIRST_RUN = ("id", "plan", "chooses", "lookahead", "concurrency", "pinned")
+_FROM_THE_FIRST_RUN = ("id", "plan", "chooses", "lookahead", "concurrency", "pinned", "race")
 
 
 @frozen
@@ -29,6 +30,7 @@ class Resumption:
     is_as_recorded: bool = False  # if it has nothing to run, it has nothing to write
     new_header: Header | None = None  # to replace the one on file
     n_rerun: int = 0  # failures that will run again
+    n_rounds: int = 0  # of a race, that are on file
 
 
 def resume(
@@ -38,18 +40,21 @@ def resume(
     *,
     accept_changes: bool,
     on_error: float | None,
+    digests: dict[str, str],
 ) -> Resumption:
+    """``digests`` are those of an objective over examples."""
     past = read(path, definition.space)
     if past is None or (past.has_only_mistakes and differences(past.header, header)):
         return Resumption(definition, JournalState(path, header, definition.space), None)
-    plan = _check_same_sweep(path, past, definition, header)
+    way_on = _way_on(past, definition, header, digests)
+    plan = _check_same_sweep(path, past, definition, header, way_on)
     edited = edits(past.header, header)
     is_mended = past.stop is not None and past.stop.own_failures
     if edited and not (accept_changes or is_mended or header.version is not None):
         raise CheckpointError(
             f"{path} was made by other code: {'; '.join(edited)}. If its results still hold, pass "
-            "accept_changes=True (halve run --accept-changes). If not, undo the edit, or use a new "
-            "checkpoint (warm_start=halve.load(old) keeps what was learnt). With a `version`, you decide."
+            "accept_changes=True (halve run --accept-changes). If not, undo the edit, or "
+            f"{way_on}. With a `version`, you decide."
         )
     failures = {slot for slot, evaluation in past.evaluations.items() if evaluation.score is None}
     slots = past.doubtful()
@@ -58,7 +63,7 @@ def resume(
         slots |= failures
     elif accept_changes:  # the change may be one that no digest shows, but the option may also be left on
         slots |= failures - past.failed_before
-    scored = _examples_scored_for_failing(past)
+    scored = past.scores_for_failing()
     retry_examples = bool(scored) and (is_accepted or is_mended or scored != {on_error})
     if retry_examples:
         slots.update(slot for slot, e in past.evaluations.items() if "failed_examples" in e.metrics)
@@ -74,6 +79,8 @@ def resume(
     is_as_recorded = not (past.was_aborted or is_extended or (past.chooses and not past.is_complete))
     past.apply(start)
     past.incremental = header.incremental
+    if edited and past.calls is not None:  # the user holds that the calls are as good as the new code's
+        past.calls.objective = None
     new_header = None
     if edited or past.header.format == 1:
         at_first = {name: getattr(past.header, name) for name in _FROM_THE_FIRST_RUN}
@@ -84,6 +91,7 @@ def resume(
         blocks=past.schedule.blocks,
         chooses=past.chooses,
         lookahead=past.lookahead,
+        candidates=None if past.race is None else definition.candidates,
     )
     return Resumption(
         definition,
@@ -92,10 +100,13 @@ def resume(
         is_as_recorded and not new_header,
         new_header,
         len(failures.intersection(voided)),
+        len(past.race or ()),
     )
 
 
-def _check_same_sweep(path: Path, past: JournalState, definition: Definition, header: Header) -> Plan:
+def _check_same_sweep(
+    path: Path, past: JournalState, definition: Definition, header: Header, way_on: str
+) -> Plan:
     """Gives the plan to go on with."""
     if past.header.format == 1:
         header = replace(header, space=format_1.store_space(definition.space))
@@ -103,12 +114,13 @@ def _check_same_sweep(path: Path, past: JournalState, definition: Definition, he
     if definition.is_pinned and definition.waits_for_history and definition.lookahead != past.lookahead:
         found.append(f"lookahead was {past.lookahead} and is now {definition.lookahead}")
     plan = continuation(past.plan, definition.plan, past.chooses)
+    if past.race is not None and definition.candidates is None and plan is not None and not found:
+        found.append("it is a race, to which no brackets can be added")
     if plan is None:
         found.append(_plan_difference(past.plan, definition.plan))
     if found or plan is None:
         raise CheckpointError(
-            f"{path} holds another sweep: {'; '.join(found)}. Undo the change, or use a new checkpoint "
-            "(warm_start=halve.load(old) keeps what was learnt)."
+            f"{path} holds another sweep: {'; '.join(found)}. Undo the change, or {way_on}."
         )
     return plan
 
@@ -120,13 +132,26 @@ def _owed(past: JournalState) -> StoredPlan | None:
     return store_plan(Plan(brackets)) if brackets else None
 
 
-def _examples_scored_for_failing(past: JournalState) -> set[float | None]:
-    """The values of ``on_error`` that the recorded calls were given."""
-    outcomes = (outcome for calls in past.calls.values() for outcome in calls.values())
-    return {outcome.score for outcome in outcomes if outcome.error is not None}
+def _way_on(past: JournalState, definition: Definition, header: Header, digests: dict[str, str]) -> str:
+    """It names a warm start only if that would help."""
+    start = "start a new checkpoint"
+    warm = f"{start} with warm_start=halve.load(old)"
+    calls = past.calls
+    if past.goal.direction != definition.goal.direction:
+        return start
+    if calls and header.examples and calls.outcomes and not refusal(calls, digests, header.aggregated):
+        return f"{warm}, which reuses every call with the same config and example"
+    shares = {node.name for node in past.header.space} & {node.name for node in header.space}
+    if shares and definition.sampler.learns and definition.candidates is None:
+        return f"{warm}, which the sampler learns from"
+    return start
 
 
 def _plan_difference(recorded: Plan, wanted: Plan) -> str:
+    if recorded.race_args:
+        return f"the plan was Plan.race({recorded.max_budget}); only its tolerance and confidence may change"
+    if wanted.race_args:
+        return "the plan was no race"
     if recorded.is_open_ended or recorded.allowance:
         ways = "has no end to change" if recorded.is_open_ended else "may only grow, by its total or by `+`"
         return f"the plan was {_call_text(recorded)}, which {ways}"

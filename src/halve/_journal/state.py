@@ -8,9 +8,11 @@ from typing import Any
 
 from .._model.course import Block, Outlook, begun
 from .._model.evaluation import Evaluation, Outcome, Report, SavedState
+from .._model.examples import CallRecord
 from .._model.goal import Goal
 from .._model.history import History
 from .._model.plan import Plan, starts_with, widens
+from .._model.race import RaceRound, n_standing, race_bracket
 from .._model.result import Result, StopReason
 from .._model.schedules import Bracket
 from .._scheduling.failures import Unproven, consequences
@@ -20,8 +22,13 @@ from .header import Header, read_plan
 from .records import (
     BracketLine,
     CallLine,
+    ConfigLine,
+    ExamplesLine,
+    InheritedLine,
     Line,
     ResultLine,
+    ReuseLine,
+    RoundLine,
     SpendLine,
     StartLine,
     StepLine,
@@ -47,6 +54,12 @@ class JournalState(History):
         self.stop: StopLine | None = None  # the last line, if it is one
         self.size = self.length = 0  # bytes, with and without a torn last line
         self.schedule = Schedule([] if header.chooses else [Block(plan.brackets)])
+        if header.examples is not None:
+            self.calls = CallRecord(header.aggregated)
+        if header.race is not None:
+            self.race = []
+            bracket = race_bracket(header.race.n_candidates, header.race.budgets)
+            self.schedule = Schedule([Block(Plan.of(bracket).brackets)])
         self._round = -1, -1, range(0), 0  # the latest result's bracket, round, slots and budget
         self._reports: list[Report] = []  # of the next result
         self._promoted: dict[tuple[int, int], Evaluation] = {}  # by trial and round
@@ -65,8 +78,18 @@ class JournalState(History):
     @property
     def has_only_mistakes(self) -> bool:
         """The objective's failures aborted it before it had anything to keep."""
-        has_results = self.calls or self.spare or any(e.score is not None for e in self.evaluations.values())
+        has_results = (
+            any(self._outcomes) or self.spare or any(e.score is not None for e in self.evaluations.values())
+        )
         return self.stop is not None and self.stop.own_failures and not (has_results or self.cost())
+
+    @property
+    def _outcomes(self) -> Iterable[dict[int, Outcome]]:
+        return self.calls.outcomes.values() if self.calls else ()
+
+    def scores_for_failing(self) -> set[float | None]:
+        """The values of ``on_error`` that the recorded calls were given."""
+        return {call.score for calls in self._outcomes for call in calls.values() if call.error is not None}
 
     def apply(self, line: Line) -> None:
         self.stop = None
@@ -85,8 +108,15 @@ class JournalState(History):
             self._void(line.slots)
         elif isinstance(line, StartLine):
             self._resume(line)
-        else:
+        elif isinstance(line, RoundLine):
+            self._add_round(line)
+        elif isinstance(line, ConfigLine):
+            self._check_point(line.config)
+            self._call_record().set_config(line.config, line.key)
+        elif isinstance(line, StopLine):
             self.stop = line
+        else:
+            apply_reuse(self._call_record(), line)
 
     def doubtful(self) -> set[int]:
         """The slots of the failures that any resume runs again."""
@@ -95,7 +125,8 @@ class JournalState(History):
             return slots
         unproven = Unproven(self.evaluations.values())
         is_complete = self.is_complete
-        is_spoilt = unproven.highest < self.plan.max_budget or unproven.spoils(self.failed_before)
+        needed = self.needed_budget(self.evaluations.values())
+        is_spoilt = unproven.highest < needed or unproven.spoils(self.failed_before)
         if self.was_aborted or (is_complete and is_spoilt):
             slots.update(evaluation.slot for evaluation in unproven.failures)
         if self.was_aborted or not is_complete or self.header.format == 1:
@@ -111,6 +142,8 @@ class JournalState(History):
             number for number, slot in enumerate(self._slots) if self._is_latest(slot, number, slots)
         )
         later = {slot for slot, after in zip(self._slots, self._afters, strict=True) if after > first}
+        if self.race is not None:  # any result may have decided any later round, and redoing one is free
+            return sorted(self.evaluations.keys() & later.union(slots))
         return consequences(slots, self.evaluations.values(), later, learns)
 
     def to_result(self, running: bool) -> Result:
@@ -122,6 +155,8 @@ class JournalState(History):
     def is_complete(self) -> bool:
         if self.stop is not None and self.stop.reason is None:
             return True  # it had no slot left, though its rules may have left some unused
+        if self.race is not None:
+            return bool(self.race) and not self.race[-1].slots
         return not self.chooses and len(self.evaluations) >= self.schedule.n_slots
 
     def _is_latest(self, slot: int, number: int, slots: Collection[int]) -> bool:
@@ -138,6 +173,9 @@ class JournalState(History):
             self._extend(read_plan(line.plan), () if line.owed is None else read_plan(line.owed).brackets)
 
     def _extend(self, plan: Plan, owed: tuple[Bracket, ...]) -> None:
+        if self.race is not None:
+            self.plan = plan
+            return
         self.chooses = plan.allowance is not None and (self.chooses or plan.is_open_ended)
         if widens(self.plan, plan):
             self._reschedule([Block(plan.brackets)])
@@ -157,6 +195,8 @@ class JournalState(History):
                 self.failed_before.add(slot)
                 self.provisional.discard(slot)
                 del self._failures[slot]
+        if self.race is not None:
+            del self.race[n_standing(self.race, self.evaluations) :]
         if self.schedule.chosen:
             self._reschedule(begun(self.schedule.blocks, self.evaluations.values()))
 
@@ -173,13 +213,24 @@ class JournalState(History):
         self.schedule.append(Block((bracket,), tuple(line.bars), line.outlook))
 
     def _forget_failed_examples(self) -> None:
-        for point, outcomes in self.calls.items():
-            self.calls[point] = {i: outcome for i, outcome in outcomes.items() if outcome.error is None}
+        for outcomes in self._outcomes:
+            for position in [position for position, call in outcomes.items() if call.error is not None]:
+                del outcomes[position]
+
+    def _add_round(self, line: RoundLine) -> None:
+        if self.race is None or max(line.slots, default=0) >= self.schedule.n_slots:
+            raise ValueError("the round does not fit the plan")
+        self.race.append(RaceRound(line.leader, line.confidence, line.slots))
+
+    def _call_record(self) -> CallRecord:
+        if self.calls is None:
+            raise ValueError("the sweep is not over examples")
+        return self.calls
 
     def _add_call(self, line: CallLine[Any]) -> None:
         self._check_point(line.config)
         outcome = Outcome(line.score, read_metrics(line.metrics), line.error)
-        self.calls.setdefault(line.config, {})[line.example] = outcome
+        self._call_record().outcomes.setdefault(line.config, {})[line.example] = outcome
         self.pay(line.slot, outcome.cost or 0.0, line.held)
         if line.slot is None and outcome.cost:
             self._unassigned[line.config] = self._unassigned.get(line.config, 0.0) + outcome.cost
@@ -251,6 +302,9 @@ class JournalState(History):
             self._witnessed = line.after
 
     def _previous(self, line: ResultLine[Any]) -> Evaluation | None:
+        if self.header.race is not None:  # it may have skipped rounds
+            step = self.header.race.n_candidates
+            return next(filter(None, map(self.evaluations.get, range(line.slot - step, -1, -step))), None)
         first = self.evaluations.get(line.trial)
         if first is not None and first.round == line.round - 1:
             return first
@@ -278,6 +332,17 @@ class JournalState(History):
     def _check_point(self, point: Point) -> None:
         if not self._is_settled(point):
             raise ValueError("the config has a parameter that is not active, or lacks one that is")
+
+
+def apply_reuse(record: CallRecord, line: ReuseLine) -> None:
+    if isinstance(line, InheritedLine):
+        outcome = Outcome(line.score, read_metrics(line.metrics))
+        record.inherited.setdefault(line.config, {})[line.example] = outcome
+    elif isinstance(line, ExamplesLine):
+        record.set_examples(line.first, line.indices, line.keys)
+    else:
+        record.objective = line.digests
+        record.refusal = line.refusal
 
 
 def _fits(outlook: Outlook, goal: Goal) -> bool:

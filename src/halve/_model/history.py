@@ -5,18 +5,20 @@ A run, a loaded checkpoint and a ``Scheduler`` each keep one, so all three tell 
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 
 from attrs import evolve
 
-from .._space.space import Point, Space
+from .._space.space import Space
 from .course import Block, as_run
-from .evaluation import Evaluation, Outcome
+from .evaluation import Evaluation
+from .examples import CallRecord
 from .goal import Goal
 from .plan import Plan, expected_brackets
+from .race import AUTO_RACE, RaceRound, as_raced
 from .result import Result, StopReason
 
 
@@ -38,7 +40,8 @@ class History:
         self.state_dir = state_dir
         self.n_results = 0  # voided or not
         self.is_seeded = False  # a call has asked `current_trial()` for its seed
-        self.calls: dict[Point, dict[int, Outcome]] = {}  # by example
+        self.calls: CallRecord | None = None  # over examples
+        self.race: list[RaceRound] | None = None
         self.spare: list[Evaluation] = []  # successes that were voided, in case their jobs come again
         self.provisional: set[int] = set()  # the slots of failures that are not confirmed
         self.failed_before: set[int] = set()  # the slots of failures that were voided
@@ -56,6 +59,12 @@ class History:
         """The exact sum, which is the same in any order."""
         return math.fsum(self._payments)
 
+    def needed_budget(self, evaluations: Iterable[Evaluation]) -> int:
+        """There is no winner until this one has a success. A race may end below its top budget."""
+        if self.race is None:
+            return self.plan.max_budget
+        return max((e.budget for e in evaluations), default=1)
+
     def result(
         self,
         evaluations: tuple[Evaluation, ...],
@@ -66,7 +75,10 @@ class History:
     ) -> Result:
         """``is_over`` says that no slot is left. A run with a ``reason`` to stop may have got that far."""
         finished = is_over and (reason is None or self._has_winner(evaluations, reason))
-        evaluations, paid = _in_plan_order(evaluations, self.paid)
+        paid = dict(self.paid)
+        if self.race is None:
+            evaluations, paid = _in_plan_order(evaluations, paid)
+        leader = self._leader(evaluations)
         return Result(
             evaluations=evaluations,
             direction=self.goal.directions,
@@ -80,17 +92,30 @@ class History:
             state_dir=self.state_dir,
             example_scores={
                 point: {i: outcome.score for i, outcome in outcomes.items() if outcome.score is not None}
-                for point, outcomes in self.calls.items()
+                for point, outcomes in (self.calls.outcomes.items() if self.calls else ())
             },
             incremental=self.incremental,
             paid=paid,
+            confidence=self.race[-1].confidence if leader and self.race else None,
+            leader=leader,
+            calls=self.calls,
         )
+
+    def _leader(self, evaluations: tuple[Evaluation, ...]) -> Evaluation | None:
+        trial_id = self.race[-1].leader if self.race else None
+        own = (e for e in reversed(evaluations) if e.trial_id == trial_id)
+        latest = None if trial_id is None else next(own, None)
+        return latest if latest is not None and latest.feasible else None
 
     def _real_plan(
         self, blocks: Sequence[Block], evaluations: tuple[Evaluation, ...], finished: bool
     ) -> Plan:
         """The course so far. If more of a total is to be spent, it ends with the expected brackets."""
         plan = self.plan
+        if self.race is not None:
+            brackets = [as_raced(blocks[0].brackets[0], evaluations)]
+            allowance = plan.allowance and evolve(plan.allowance, incremental=True)
+            return Plan(tuple(brackets), allowance, race_args=plan.race_args or AUTO_RACE)
         if len(blocks) == 1 and blocks[0].brackets is plan.brackets:
             return plan
         brackets = as_run(blocks, evaluations, self.goal, finished)
@@ -101,7 +126,8 @@ class History:
     def _has_winner(self, evaluations: tuple[Evaluation, ...], reason: StopReason) -> bool:
         if self.provisional or reason is StopReason.ABORTED:
             return False
-        return any(e.budget == self.plan.max_budget for e in reversed(evaluations) if e.score is not None)
+        needed = self.needed_budget(evaluations)
+        return any(e.budget == needed for e in reversed(evaluations) if e.score is not None)
 
 
 def _in_plan_order(

@@ -13,8 +13,9 @@ from typing import Any
 
 from attrs import evolve, field, frozen
 
-from .._util.errors import DefinitionError, brief, whole_number
+from .._util.errors import DefinitionError, brief, finite_number, whole_number
 from .._util.text import Table, counted
+from .race import RaceArgs
 from .schedules import Bracket, Round, hyperband_brackets, successive_halving_schedule
 
 EXPLORATION = 40  # in evaluations at the top budget; by then, a ninth has told what it can
@@ -109,6 +110,7 @@ class Plan:
     brackets: tuple[Bracket, ...]
     allowance: AutoPlanArgs | None = field(default=None, eq=False)  # set by `auto`
     is_open_ended: bool = False
+    race_args: RaceArgs | None = None
     n_evaluations: int = field(init=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
@@ -177,6 +179,20 @@ class Plan:
         return _spending(AutoPlanArgs(high, total, low, bool(incremental)))
 
     @classmethod
+    def race(cls, max_budget: int, *, tolerance: float = 0.01, confidence: float = 0.95) -> "Plan":
+        """Every config of a finite space, ``over_examples``. More examples go to those that could still win.
+
+        It ends when the leader's mean over ``max_budget`` examples is, with that ``confidence``, within
+        ``tolerance`` of the best one. The tolerance is in the units of the score.
+        """
+        args = RaceArgs(finite_number("tolerance", tolerance), finite_number("confidence", confidence))
+        if args.tolerance < 0:
+            raise DefinitionError(f"tolerance must be at least 0, not {tolerance}")
+        if not 0 < args.confidence <= 1:
+            raise DefinitionError(f"confidence must be above 0 and at most 1, such as 0.95, not {confidence}")
+        return evolve(cls.flat(1, budget=whole_number("max_budget", max_budget)), race_args=args)
+
+    @classmethod
     def of(cls, *brackets: Bracket | Iterable[tuple[int, int]]) -> "Plan":
         """Hand-made brackets, each a list of ``(n_configs, budget)``."""
         return cls(tuple(_bracket(number, rounds) for number, rounds in enumerate(brackets)))
@@ -220,6 +236,12 @@ class Plan:
         return self._table().html()
 
     def _table(self, incremental: bool = False) -> Table:
+        if self.race_args is not None:
+            tolerance, confidence = self.race_args
+            end = f"the leader is {100 * confidence:g}% sure to be within {tolerance:g} of the best"
+            total = self.allowance and self.allowance.total_budget
+            end += f", or {total:,} calls are made" if total else ""
+            return Table(f"Plan: a race on up to {self.max_budget:,} examples, until {end}", (), [], "")
         if self.is_open_ended and len(self.budgets) == 1:
             return Table(f"Plan: open-ended, every trial at budget {self.max_budget:,}", (), [], "")
         rows = []
@@ -273,6 +295,9 @@ def continuation(recorded: Plan, wanted: Plan, is_chosen: bool) -> Plan | None:
     ``is_chosen`` says that the recorded brackets were only expected. If not, they win over recomputed ones,
     as ``auto`` may change between releases.
     """
+    if recorded.race_args or wanted.race_args:
+        are_races = recorded.race_args and wanted.race_args
+        return wanted if are_races and recorded.max_budget == wanted.max_budget else None
     old = recorded.allowance
     new = wanted.allowance
     if old is not None and new is not None and evolve(new, total_budget=old.total_budget) == old:
@@ -314,6 +339,8 @@ def _spending(allowance: AutoPlanArgs, start: tuple[Bracket, ...] = ()) -> Plan:
 
 
 def _check_ends(*plans: Plan) -> None:
+    if any(plan.race_args for plan in plans):
+        raise DefinitionError("a race can't be joined to another plan, or repeated: raise its confidence")
     if any(plan.is_open_ended for plan in plans):
         raise DefinitionError("an open-ended plan can't be joined to another, or repeated: give it a total")
 

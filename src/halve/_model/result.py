@@ -1,5 +1,6 @@
 """What a sweep found."""
 
+import copy
 import enum
 import math
 from collections.abc import Mapping
@@ -8,15 +9,16 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from .._space.secret_options import concealed, telling_name
 from .._space.space import Numeric, Point, Space
 from .._util.errors import DefinitionError, brief
 from .._util.redaction import is_credential
-from .._util.text import Table, counted, number, settings
-from .comparison import Comparison, paired
+from .._util.text import Table, counted, number, printable, settings
+from .comparison import Comparison, example_means, paired_aggregates, paired_means, t_test
 from .evaluation import Evaluation, Job
+from .examples import CallRecord, ExampleResult
 from .goal import Directions, Goal, Requirements
 from .plan import Plan
 
@@ -54,6 +56,7 @@ class Result:
         stop_reason: None if the sweep is finished or running.
         running: whether a process held the checkpoint when it was loaded.
         cost: everything paid over the checkpoint's life.
+        confidence: for a race, the probability that ``best`` is within the tolerance of the best mean.
         example_scores: for ``over_examples``, each point's scores by position in the shuffle.
         incremental: whether a promoted trial paid only for the added budget.
         paid: what was paid for each slot.
@@ -72,6 +75,10 @@ class Result:
     example_scores: Mapping[Point, Mapping[int, float]] = field(factory=dict, eq=False)
     incremental: bool = field(default=False, eq=False)
     paid: Mapping[int, float] = field(factory=dict, eq=False)
+    confidence: float | None = field(default=None, eq=False)
+    leader: Evaluation | None = field(default=None, eq=False)  # of a race, whoever has seen the most examples
+    calls: CallRecord | None = field(default=None, eq=False)
+    repeats: Mapping[Point, Mapping[int, float]] = field(factory=dict, eq=False)  # a confirmation's scores
 
     @cached_property
     def goal(self) -> Goal:
@@ -79,8 +86,11 @@ class Result:
 
     @cached_property
     def best(self) -> Evaluation | None:
-        """The best score at the highest budget that has one. None if none there is feasible."""
-        best = self.goal.best(self.evaluations)
+        """The best score at the highest budget that has one. None if none there is feasible.
+
+        In a race, it is the leader.
+        """
+        best = self.leader or self.goal.best(self.evaluations)
         return best if best is not None and best.feasible else None
 
     @property
@@ -89,7 +99,7 @@ class Result:
 
         One beats another if it is as good on every objective, and better on one. The best score comes first.
         """
-        return self.goal.front(self.evaluations)
+        return [self.leader] if self.leader else self.goal.front(self.evaluations)
 
     @property
     def best_dir(self) -> Path | None:
@@ -105,7 +115,7 @@ class Result:
 
     def leaderboard(self, n: int = 10) -> list[Evaluation]:
         """The ``n`` best configs, each at the highest budget where it has a score, feasible ones first."""
-        leaders: dict[Point, Evaluation] = {}
+        leaders = {self.leader.point: self.leader} if self.leader else {}
         for evaluation in self.goal.ranked(self.evaluations):
             if len(leaders) >= n and not self.require:
                 break
@@ -113,12 +123,62 @@ class Result:
         return sorted(leaders.values(), key=lambda e: not e.feasible)[: max(n, 0)]
 
     def compare(self) -> Comparison | None:
-        """The winner against the runner-up, on the examples that both met.
+        """The winner against the runner-up, on the examples that both met, or on a confirmation's seeds.
 
-        None unless the sweep ran ``over_examples`` and two configs have scores on two or more.
+        None unless two configs have scores on two or more. With an ``aggregate``, a loaded result has none.
         """
-        leaders = self.leaderboard(2) if self.example_scores and self.best else []
-        return paired(leaders[0], leaders[1], self.example_scores) if len(leaders) == 2 else None
+        return self._comparison
+
+    def examples(self, evaluation: Evaluation) -> list[ExampleResult]:
+        """The calls behind an evaluation of ``over_examples``, in the order in which the examples were given.
+
+        Each has ``index``, ``example``, ``score``, ``metrics`` and ``error``.
+        """
+        if self.calls is None:
+            raise DefinitionError("only a sweep of halve.over_examples(...) has examples")
+        if not isinstance(evaluation, Evaluation):
+            raise DefinitionError(
+                f"examples takes an evaluation, such as result.best, not {brief(evaluation)}"
+            )
+        rows = self.calls.rows(evaluation.point, range(evaluation.budget))
+        return [evolve(row, metrics=copy.deepcopy(row.metrics)) for row in rows]
+
+    @cached_property
+    def reused(self) -> int:
+        """The calls that were taken over from ``warm_start``, and so were not paid for."""
+        if self.calls is None or not self.calls.inherited:
+            return 0
+        reached: dict[Point, int] = {}
+        for e in self.evaluations:
+            reached[e.point] = max(e.budget, reached.get(e.point, 0))
+        return sum(map(self.calls.n_reused, reached, reached.values()))
+
+    @cached_property
+    def _comparison(self) -> Comparison | None:
+        leaders = self.leaderboard(2) if (self.calls or self.repeats) and self.best else []
+        if len(leaders) < 2:
+            return None
+        winner, runner_up = leaders
+        n, difference, stderr = self._paired(winner, runner_up)
+        if stderr is None:
+            return None
+        leader = runner_up if self.goal.loss(difference) > 0 else winner
+        unit = "seeds" if self.repeats else "examples"
+        return Comparison(
+            winner, runner_up, n, difference, stderr, *t_test(n, difference, stderr), leader, unit
+        )
+
+    def _paired(self, *two: Evaluation) -> tuple[int, float, float | None]:
+        first, second = ((self.repeats or self.example_scores).get(e.point, {}) for e in two)
+        shared = sorted(first.keys() & second.keys())
+        if self.calls is None:
+            return paired_means([first[i] for i in shared], [second[i] for i in shared])
+        if self.finished:  # or else the calls of the round under way count too
+            shared = [position for position in shared if position < min(e.budget for e in two)]
+        rows = [self.calls.rows(e.point, shared) for e in two]
+        if not self.calls.is_aggregated:
+            return paired_means(*map(example_means, rows))
+        return paired_aggregates(self.calls.aggregate, *rows) if self.calls.aggregate else (0, math.nan, None)
 
     def trajectory(self, order: Literal["plan", "time"] = "plan") -> list[Step]:
         """Each change of ``best``, going through the evaluations in plan order or as they finished."""
@@ -154,7 +214,7 @@ class Result:
             "duration",
             "seed",
         ]
-        if self.example_scores:
+        if self.example_scores or self.repeats:
             fields.insert(5, "stderr")
         if self.require:
             fields.insert(5, "feasible")
@@ -192,6 +252,7 @@ class Result:
 
     def _table(self) -> Table:
         title = f"Result ({self.goal}): {state_text(self)}, {size_text(self)}"
+        title = "\n".join([title, *map(printable, filter(None, (confidence_text(self), reuse_text(self))))])
         shown = self.front if self.goal.has_front and self.best else self.leaderboard(5)
         return leaders_table(shown, self.goal)._replace(title=title)
 
@@ -212,7 +273,7 @@ def costs(result: Result) -> list[float]:
 def exported_metrics(result: Result) -> list[dict[str, Any]]:
     """Each evaluation's metrics, with what was paid for it as its ``cost``."""
     rows = [evaluation.metrics for evaluation in result.evaluations]
-    for row, cost in zip(rows, costs(result) if result.cost else (), strict=False):
+    for row, cost in zip(rows, costs(result) if result.cost or result.reused else (), strict=False):
         row["cost"] = cost
     return rows
 
@@ -229,7 +290,10 @@ def state_text(result: Result) -> str:
 
 
 def n_planned(result: Result) -> int | None:
-    return None if result.plan is None or result.plan.is_open_ended else result.plan.n_evaluations
+    plan = result.plan
+    return (
+        None if plan is None or plan.is_open_ended or plan.race_args or result.repeats else plan.n_evaluations
+    )
 
 
 def size_text(result: Result) -> str:
@@ -240,6 +304,26 @@ def size_text(result: Result) -> str:
     if failed := sum(evaluation.score is None for evaluation in result.evaluations):
         text += f" ({failed:,} failed)"
     return f"{text}, cost {number(result.cost, 4)}" if result.cost else text
+
+
+def confidence_text(result: Result) -> str | None:
+    if result.confidence is None or not (result.best and result.plan and result.plan.race_args):
+        return None
+    percent = math.floor(1000 * result.confidence + 1e-9) / 10  # it must not round up to certainty
+    tolerance = result.plan.race_args.tolerance
+    claim = f"is within {tolerance:g} of the best" if tolerance else "is the best"
+    examples = counted(result.plan.max_budget, "example")
+    return f"Confidence: {percent:g}% that trial {result.best.trial_id} {claim} over {examples}."
+
+
+def reuse_text(result: Result) -> str | None:
+    if result.calls is None:
+        return None
+    if result.reused:
+        return f"Reused {counted(result.reused, 'call')} from the warm start."
+    if result.calls.inherited and result.evaluations:
+        return "No call was reused: the warm start has none with these configs and examples."
+    return result.calls.refusal and f"No call was reused: {result.calls.refusal}."
 
 
 def score_text(evaluation: Evaluation) -> str:

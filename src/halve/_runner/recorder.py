@@ -6,7 +6,7 @@ result once, and never of one that is then voided.
 
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
 from typing import NamedTuple, TypeAlias
 
@@ -17,7 +17,10 @@ from .._journal.lock import Lock
 from .._journal.records import (
     BracketLine,
     CallLine,
+    ConfigLine,
     ResultLine,
+    ReuseLine,
+    RoundLine,
     SpendLine,
     StepLine,
     StopLine,
@@ -25,13 +28,16 @@ from .._journal.records import (
     store_metrics,
 )
 from .._journal.resume import Resumption
+from .._journal.state import apply_reuse
 from .._journal.writer import Writer
 from .._model.course import begun
 from .._model.evaluation import Evaluation, Job, Outcome, Report, SavedState
 from .._model.history import History
+from .._model.race import RaceRound, n_standing
 from .._model.result import StopReason
-from .._scheduling.core import Core
+from .._scheduling.core import Core, core_for
 from .._scheduling.failures import FailurePolicy
+from .._space.space import Point
 from .._util.threads import Thread, loop_clock
 from ..events import EvaluationFinished, EvaluationStarted, Event
 from .steps import StepFeed
@@ -62,6 +68,7 @@ class Recorder:
         self._policy = policy
         self._journal: Writer | None = None
         self._n_blocks = len(core.definition.blocks)  # that the journal knows of
+        self._n_rounds = 0  # likewise, of a race
         self._listeners = listeners
         self._seed = core.definition.seed
         self._clock = loop_clock()
@@ -72,6 +79,7 @@ class Recorder:
     @asynccontextmanager
     async def journaling(self, lock: Lock, resumption: Resumption) -> AsyncIterator[None]:
         past = resumption.past
+        self._n_rounds = resumption.n_rounds
         with closing(Thread("checkpoint")) as thread:
             with anyio.CancelScope(shield=True):  # it must not be left open
                 self._journal = journal = await thread.compute(Writer, lock, past.length)
@@ -132,6 +140,8 @@ class Recorder:
                     BracketLine(list(block.brackets[0].rounds), list(block.bars or ()), block.outlook)
                 )
                 self._n_blocks += 1
+            if self.history.race:
+                self._write_rounds(self._journal, self.history.race)
             stored = metrics and store_metrics(metrics)
             line = ResultLine(*place, score, started, finished, after, stored, error, stderr, state, cached)
             line.reached = reached
@@ -196,6 +206,24 @@ class Recorder:
             self._journal.write(line)
         self.history.pay(job.slot, paid, held)
 
+    def record_config(self, point: Point, key: str) -> None:
+        assert self.history.calls is not None
+        if self._journal is not None:
+            self._journal.write(ConfigLine(point, key))
+        self.history.calls.set_config(point, key)
+
+    def record_reuse(self, lines: Iterable[ReuseLine]) -> None:
+        def applied() -> Iterator[ReuseLine]:
+            assert self.history.calls is not None
+            for line in lines:
+                yield line
+                apply_reuse(self.history.calls, line)
+
+        if self._journal is None:
+            deque(applied(), maxlen=0)
+        else:
+            self._journal.write_all(applied())
+
     def spend(self, slot: int, payment: Payment) -> None:
         """Record money that goes with no result."""
         if self._journal is not None and any(payment):
@@ -218,7 +246,10 @@ class Recorder:
         self.is_overturned = False
         blocks = begun(self.core.schedule.blocks, kept.values())
         self._n_blocks = len(blocks)
-        self.core = Core(evolve(self.core.definition, blocks=blocks), kept)
+        if (rounds := self.history.race) is not None:
+            del rounds[n_standing(rounds, kept) :]
+            self._n_rounds = min(self._n_rounds, len(rounds))
+        self.core = core_for(evolve(self.core.definition, blocks=blocks), kept, self.history)
         return spare
 
     def announce_all(self) -> None:
@@ -228,7 +259,13 @@ class Recorder:
 
     def stop(self, reason: StopReason | None, own_failures: bool) -> None:
         if self._journal is not None:
+            self._write_rounds(self._journal, self.history.race or [])
             self._journal.write(StopLine(reason, own_failures))
+
+    def _write_rounds(self, journal: Writer, rounds: list[RaceRound]) -> None:
+        for leader, confidence, slots in rounds[self._n_rounds :]:
+            journal.write(RoundLine(leader, confidence, list(slots)))
+        self._n_rounds = len(rounds)
 
     def _revise(self, evaluation: Evaluation, provisional: bool) -> None:
         """Take the verdict on a provisional failure, or its latest error."""

@@ -8,18 +8,21 @@ from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
 import anyio
-import msgspec
-from attrs import frozen
+from attrs import evolve, frozen
+from msgspec.structs import replace
 
 from .._calls.objective import BoundObjective, Kind
+from .._calls.reuse import objective_digests
 from .._journal import lock
 from .._journal.header import Header, with_source
+from .._journal.reader import is_shuffled_by_index
 from .._journal.resume import Resumption, resume
 from .._model.evaluation import Evaluation
+from .._model.examples import CallRecord
 from .._model.history import History
 from .._model.limits import Limits
 from .._model.result import Result, StopReason
-from .._scheduling.core import Core
+from .._scheduling.core import Core, core_for
 from .._scheduling.definition import Definition
 from .._scheduling.failures import FailurePolicy
 from .._util.errors import CheckpointError, Unblock
@@ -35,6 +38,7 @@ from .objectives.function import FunctionObjective
 from .objectives.stepwise import StepwiseObjective
 from .rate_limit import Throttle
 from .recorder import Listener, Recorder
+from .reuse import opening_lines
 from .steps import StepFeed
 from .stopping import Stop, stopping_on_signals
 from .trial_folders import TrialFolders
@@ -54,6 +58,8 @@ class Setup:
     header: Header | None  # set if there is a checkpoint
     accept_changes: bool
     by_best: bool  # whether a round's score is its best step's
+    version: str | float | None
+    warm_start: Result | None
 
     @property
     def concurrency(self) -> int:
@@ -83,27 +89,55 @@ async def run(
 
 
 async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: AsyncExitStack) -> "_Run":
-    """The lock goes on ``stack``. The checkpoint is written to only once all of it has been accepted."""
+    digests = {} if setup.objective.dataset is None else objective_digests(setup.objective, setup.version)
+    if setup.checkpoint is None:
+        history = _new_history(setup)
+        core = core_for(setup.definition, {}, history)
+        opened = _Run(setup, secrets.token_hex(4), core, history, 0, listeners, stop)
+    else:
+        opened = await _open_checkpoint(setup, setup.checkpoint, digests, listeners, stop, stack)
+    dataset = opened.setup.objective.dataset
+    history = opened.recorder.history
+    if dataset is not None and history.calls is not None:
+        history.calls.examples = dataset.examples
+        history.calls.aggregate = dataset.aggregate
+        lines = opening_lines(history.calls, dataset, history.plan.max_budget, digests, setup.warm_start)
+        opened.recorder.record_reuse(lines)
+    return opened
+
+
+def _new_history(setup: Setup) -> History:
     definition = setup.definition
-    new_id = secrets.token_hex(4)
-    if setup.checkpoint is None or setup.header is None:
-        folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
-        incremental = setup.objective.is_incremental
-        history = History(
-            definition.goal,
-            definition.space,
-            definition.plan,
-            definition.chooses,
-            incremental,
-            folder,
-        )
-        return _Run(setup, new_id, Core(definition), history, 0, listeners, stop)
-    held = stack.enter_context(lock.acquire(setup.checkpoint))
-    header = with_source(
-        msgspec.structs.replace(setup.header, id=new_id), setup.objective.function, definition
+    folder = Path(tempfile.gettempdir(), f"halve-{secrets.token_hex(8)}")
+    incremental = setup.objective.is_incremental
+    history = History(
+        definition.goal, definition.space, definition.plan, definition.chooses, incremental, folder
     )
+    if (dataset := setup.objective.dataset) is not None:
+        history.calls = CallRecord(dataset.aggregate is not None)
+    history.race = None if definition.candidates is None else []
+    return history
+
+
+async def _open_checkpoint(
+    setup: Setup,
+    path: Path,
+    digests: dict[str, str],
+    listeners: Sequence[Listener],
+    stop: Stop,
+    stack: AsyncExitStack,
+) -> "_Run":
+    """The lock goes on ``stack``. The checkpoint is written to only once all of it has been accepted."""
+    assert setup.header is not None
+    held = stack.enter_context(lock.acquire(path))
+    header = replace(setup.header, id=secrets.token_hex(4))
+    if setup.objective.dataset is not None and is_shuffled_by_index(path):
+        dataset = setup.objective.dataset.shuffled(by_content=False)
+        setup = evolve(setup, objective=evolve(setup.objective, dataset=dataset))
+        header = replace(header, shuffle="index", examples=dataset.fingerprint)
+    header = with_source(header, setup.objective, setup.definition)
     with closing(Thread("checkpoint")) as thread:
-        resumption, core = await thread.compute(_replay, setup, setup.checkpoint, header)
+        resumption, core = await thread.compute(_replay, setup, path, header, digests)
     past = resumption.past
     opened = _Run(setup, past.header.id, core, past, resumption.n_rerun, listeners, stop)
     if not (core.finished and resumption.is_as_recorded):
@@ -111,7 +145,7 @@ async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: 
     return opened
 
 
-def _replay(setup: Setup, path: Path, header: Header) -> tuple[Resumption, Core]:
+def _replay(setup: Setup, path: Path, header: Header, digests: dict[str, str]) -> tuple[Resumption, Core]:
     dataset = setup.objective.dataset
     resumption = resume(
         path,
@@ -119,8 +153,9 @@ def _replay(setup: Setup, path: Path, header: Header) -> tuple[Resumption, Core]
         header,
         accept_changes=setup.accept_changes,
         on_error=None if dataset is None else dataset.on_error,
+        digests=digests,
     )
-    core = Core(resumption.definition, resumption.past.evaluations)
+    core = core_for(resumption.definition, resumption.past.evaluations, resumption.past)
     resumption.past.evaluations.clear()  # they are the core's now
     core.replay()
     return resumption, core
@@ -144,7 +179,7 @@ class _Run:
         listeners: Sequence[Listener],
         stop: Stop,
     ) -> None:
-        self._setup = setup
+        self.setup = setup
         self._sweep_id = sweep_id
         self._n_rerun = n_rerun
         self._stop = stop
@@ -153,7 +188,7 @@ class _Run:
         self._folders: TrialFolders | None = None
 
     async def run(self, is_watched: bool, keep: Callable[[Result], None]) -> Result:
-        setup = self._setup
+        setup = self.setup
         recorder = self.recorder
         if recorder.followers:
             so_far = self._result(running=True)
@@ -192,7 +227,7 @@ class _Run:
         return result
 
     async def _work(self, workers: Workers, is_watched: bool) -> None:
-        setup = self._setup
+        setup = self.setup
         limits = setup.limits
         kind = setup.objective.kind
         if is_watched and kind is not Kind.EXAMPLES:
@@ -252,7 +287,7 @@ class _Run:
             check(evaluation)
 
     def _objective(self, workers: Workers) -> Objective:
-        setup = self._setup
+        setup = self.setup
         if setup.objective.dataset is not None:
             return ExamplesObjective(self.recorder, workers, setup.limits, setup.objective.dataset)
         parts = self.recorder, workers, setup.limits, self._folders, setup.by_best
@@ -265,7 +300,8 @@ class _Run:
         policy = self._policy
         if self._stop.reason is not None:
             return
-        if (problem := policy.problem(self.recorder.core.definition.plan.max_budget)) is None:
+        needed = self.recorder.history.needed_budget(self.recorder.core.done.values())
+        if (problem := policy.problem(needed)) is None:
             return
         failure = policy.last_failure
         message = problem

@@ -16,6 +16,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 
 from .._model.evaluation import Evaluation, Job
+from .._model.history import History
 from .._space.space import Point
 from ..events import Event
 from .bracket import Ledger, OpenBracket, does_not_follow
@@ -200,3 +201,11 @@ class Core:
             if not self.proposer.is_unique(point):
                 return
             yield bracket.add(point)
+
+
+def core_for(definition: Definition, recorded: Mapping[int, Evaluation], history: History) -> Core:
+    if definition.candidates is None:
+        return Core(definition, recorded)
+    from .race.core import RaceCore  # it imports numpy
+
+    return RaceCore(definition, recorded, history)

@@ -1,6 +1,8 @@
 """Everything, apart from the objective, that fixes a sweep's outcome."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from attrs import evolve, frozen
@@ -9,6 +11,7 @@ from .._model.course import Block
 from .._model.evaluation import Evaluation
 from .._model.goal import Directions, Goal, Requirements
 from .._model.plan import MAX_EVALUATIONS, AutoPlanArgs, Plan
+from .._model.race import MAX_CANDIDATES, race_bracket
 from .._model.result import Result
 from .._model.schedules import Bracket
 from .._model.warm_start import translate
@@ -18,12 +21,14 @@ from .._space.space import Point, Space
 from .._util.errors import DefinitionError, SpaceError, brief, whole_number
 from ..iteration import BaseIteration, SuccessiveHalving
 from ..samplers._default import Default
-from ..samplers._protocol import Sampler
+from ..samplers._protocol import BuiltIn, Sampler
 from .promotion import IterationRule, PromotionRule, TopK
 from .tradeoffs import Tradeoffs
 
 MAX_CONCURRENCY = 1_000_000
 
+_LEAST_WIDTH = 64  # calls in a race's round, so that it is the same race up to a concurrency of 32
+_MOST_UNASKED = 1000  # configs that an open-ended `Plan.auto` races
 _SMALL_TOTAL = 10  # top budgets; in less, learning which budgets to trust costs more than it saves
 
 
@@ -44,12 +49,13 @@ class Definition:
     initial: tuple[Point, ...]
     warm_start: tuple[Evaluation, ...]
     iteration: Callable[..., BaseIteration]
+    candidates: tuple[Point, ...] | None = None  # if it is a race
     refills: bool = True  # whether new trials take the slots that failures leave empty
 
     @property
     def waits_for_history(self) -> bool:
         """Whether a new trial follows from a fixed part of the history, and so has to wait for it."""
-        return self.reproducible and (self.sampler.learns or self.chooses)
+        return self.reproducible and (self.sampler.learns or self.chooses or bool(self.candidates))
 
     def rule(self, number: int, bracket: Bracket, chosen: Block | None) -> PromotionRule:
         if self.iteration is not SuccessiveHalving:
@@ -77,6 +83,7 @@ def define(
     iteration: Callable[..., BaseIteration],
     valid: Valid | None = None,
     is_over_examples: bool = False,
+    is_aggregated: bool = False,
 ) -> Definition:
     """Check what the user gave, and fill in the defaults."""
     parsed = parse_space(space)
@@ -104,7 +111,7 @@ def define(
         # Only initial configs are repeated before the space is used up.
         n_trials = int(min(parsed.size + len(initial) - len(set(initial)), plan.n_trials))
         plan = evolve(Plan.flat(n_trials, budget=plan.max_budget), is_open_ended=True)
-    return Definition(
+    definition = Definition(
         space=parsed,
         region=region,
         plan=plan,
@@ -123,9 +130,72 @@ def define(
         warm_start=() if warm_start is None else translate(warm_start, parsed, goal),
         iteration=iteration,
     )
+    obstacle = _obstacle_to_racing(definition, is_over_examples, is_aggregated)
+    if plan.race_args is not None and obstacle:
+        raise DefinitionError(
+            f"Plan.race {obstacle}; Plan.auto and Plan.successive_halving have no such limit"
+        )
+    return (
+        _as_race(definition) if not obstacle and (plan.race_args or _pays_to_race(definition)) else definition
+    )
+
+
+def _obstacle_to_racing(definition: Definition, is_over_examples: bool, is_aggregated: bool) -> str:
+    if not is_over_examples:
+        return "needs an objective from halve.over_examples(...)"
+    if is_aggregated:
+        return "judges means over examples, so it can't have an aggregate"
+    if definition.goal.has_front:
+        return "picks one winner, so it can't have several objectives (make the others limits, with require=)"
+    if definition.iteration is not SuccessiveHalving:
+        return "decides its own promotions, so it can't have an iteration class"
+    if definition.space.size > MAX_CANDIDATES:
+        return f"tries every config, so it needs a space of at most {MAX_CANDIDATES:,} (give a Float a step)"
+    return ""
+
+
+def _pays_to_race(definition: Definition) -> bool:
+    """``Plan.auto`` races if it can try every config. The user's own sampler may leave some out."""
+    auto = definition.plan.allowance
+    sampler = definition.sampler
+    is_ours = isinstance(sampler, BuiltIn) and type(sampler).__module__.startswith("halve.")
+    if auto is None or not is_ours or auto.min_budget > 1:
+        return False
+    if auto.total_budget is None:
+        return definition.space.size <= _MOST_UNASKED
+    from .race.decision import can_race
+
+    return can_race(definition.space.size, auto.total_budget - auto.max_budget)
+
+
+def _as_race(definition: Definition) -> Definition:
+    from .race.decision import budgets_for
+
+    plan = definition.plan
+    lattice = definition.space.lattice
+    every = lattice if definition.region is None else definition.region.listed(lattice)
+    candidates = tuple(dict.fromkeys(chain(definition.initial, islice(every, MAX_CANDIDATES))))
+    lookahead = definition.lookahead if definition.is_pinned else 2 * definition.concurrency
+    n_calls = ((plan.allowance and plan.allowance.total_budget) or math.inf) - plan.max_budget
+    budgets = budgets_for(len(candidates), plan.max_budget, race_width(lookahead), n_calls)
+    blocks = (Block((race_bracket(len(candidates), budgets),)),)
+    return evolve(
+        definition,
+        candidates=candidates,
+        blocks=blocks,
+        chooses=False,
+        reproducible=True,
+        lookahead=lookahead,
+    )
+
+
+def race_width(lookahead: int) -> int:
+    return max(lookahead, _LEAST_WIDTH)
 
 
 def _most_trials(plan: Plan) -> int:
+    if plan.race_args is not None:
+        return MAX_CANDIDATES
     if plan.allowance is None:
         return plan.n_evaluations  # any slot may be refilled
     total = plan.allowance.total_budget
@@ -172,7 +242,7 @@ def _initial_points(configs: Any, space: Space, region: Region | None, plan: Pla
     if isinstance(configs, Mapping | str) or not isinstance(configs, Iterable):
         raise DefinitionError(f"initial_configs must be a list of configs, not {brief(configs)}")
     points = []
-    most = MAX_EVALUATIONS if plan.is_open_ended else plan.n_trials
+    most = MAX_EVALUATIONS if plan.is_open_ended or plan.race_args else plan.n_trials
     for number, config in enumerate(configs):
         if number >= most:
             raise DefinitionError(f"there are more initial_configs than the plan has trials ({most})")

@@ -21,13 +21,18 @@ _TOLD_BY_NAME = type, types.FunctionType, types.BuiltinFunctionType, types.Metho
 
 def fingerprint(examples: Iterable[Any]) -> str:
     digest = hashlib.sha256()
+    for content in contents(examples):
+        digest.update(content + b"\n")
+    return digest.hexdigest()
+
+
+def contents(examples: Iterable[Any]) -> Iterator[bytes]:
     reader = Reader()
     try:
         for example in examples:
-            digest.update(reader.read(example).encode() + b"\n")
+            yield reader.read(example).encode()
     except RecursionError:
-        raise DefinitionError("an example is nested too deeply for a checkpoint to fingerprint it") from None
-    return digest.hexdigest()
+        raise DefinitionError("an example is nested too deeply for its content to be read") from None
 
 
 class Reader:

@@ -44,6 +44,13 @@ class Source(msgspec.Struct):
             for name, part in sorted(self.parts.items())
         )
 
+    def exact_digests(self) -> dict[str, str]:
+        """By name, with every plain value, wherever it came from."""
+        return {
+            name: digest([f"{part.code} {part.compiled} {part.fixed} {part.other}"])
+            for name, part in self.parts.items()
+        }
+
     def with_digests(self, digests: dict[str, str]) -> "Source":
         """With code that is not this program's."""
         parts = self.parts | {name: Part(code=code) for name, code in digests.items()}
@@ -72,6 +79,14 @@ def changes(old: Source, new: Source) -> list[str]:
             or (old.python == new.python and before.compiled != after.compiled)
         ):
             found.append(f"{name} in {part.file} changed" if part.file else f"{name} changed")
+    return _shortened(found)
+
+
+def exact_changes(old: dict[str, str], new: dict[str, str]) -> list[str]:
+    return _shortened([f"{name} changed" for name in old | new if old.get(name) != new.get(name)])
+
+
+def _shortened(found: list[str]) -> list[str]:
     if len(found) > _MOST_NAMED:
         found[_MOST_NAMED - 1 :] = [f"{len(found) - _MOST_NAMED + 1:,} more changed"]
     return found

@@ -156,7 +156,8 @@ class Table(NamedTuple):
                     f'<{tag} style="text-align:{"left" if side == "<" else "right"}">{markup(cell)}</{tag}>'
                 )
             body += "</tr>"
-        return f'<div class="{NO_MATHS}"><p>{markup(self.title)}</p><table>{body}</table></div>'
+        title = "<br>".join(map(markup, self.title.split("\n")))
+        return f'<div class="{NO_MATHS}"><p>{title}</p><table>{body}</table></div>'
 
     def _shown(self) -> list[Sequence[str]]:
         rows = list(self.rows)

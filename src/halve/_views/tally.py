@@ -22,7 +22,8 @@ class Tally:
     def __init__(self, result: Result, plan: Plan, incremental: bool, limits: Limits) -> None:
         self.plan = plan
         self.limits = limits
-        self.is_fixed = plan.allowance is None and not plan.is_open_ended  # so its brackets can be counted on
+        # So its brackets can be counted on.
+        self.is_fixed = plan.allowance is None and not (plan.is_open_ended or plan.race_args)
         self.total_budget = plan.allowance and plan.allowance.total_budget
         self.done = self.failed = self.spent = 0
         self.cost = result.cost

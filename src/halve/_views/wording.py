@@ -11,9 +11,10 @@ from .._model.result import (
     Result,
     StopReason,
     budget_text,
+    confidence_text,
     config_text,
     goal_text,
-    n_planned,
+    reuse_text,
     score_text,
     size_text,
 )
@@ -40,13 +41,21 @@ def opening_line(event: SweepStarted, tally: Tally) -> str:
         taken = f"{event.resumed:,} of {planned}" if tally.is_fixed else counted(event.resumed, "evaluation")
         again = f"; {counted(event.voided, 'failure')} will run again" if event.voided else ""
         return f"Resuming {_short(event.checkpoint)}: took over {taken}{again}."
-    if tally.is_fixed:
+    if tally.plan.race_args is not None:
+        extent = f"a race of {counted(tally.plan.n_trials, 'config')}"
+    elif tally.is_fixed:
         extent = f"{planned} in {counted(len(tally.plan.brackets), 'bracket')}"
     else:
         extent = (
             _ends(event.limits, event.result.space.size) if tally.plan.is_open_ended else f"about {planned}"
         )
-    return f"Running {extent}, {event.concurrency:,} at a time."
+    line = f"Running {extent}, {event.concurrency:,} at a time."
+    calls = event.result.calls
+    if calls is not None and calls.inherited:
+        return (
+            f"{line} The warm start has {counted(sum(map(len, calls.inherited.values())), 'call')} to reuse."
+        )
+    return f"{line} No call can be reused: {calls.refusal}." if calls is not None and calls.refusal else line
 
 
 def _ends(limits: Limits, n_configs: float) -> str:
@@ -135,7 +144,7 @@ def shown(name: str, value: object) -> str:
 def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
     head = "Finished in" if result.stop_reason is None else f"{_WHY[result.stop_reason]} after"
     lines = [f"{head} {span(elapsed)}: {size_text(result)}."]
-    if result.finished and n_planned(result) is None and result.space.size < math.inf:
+    if result.finished and result.plan and result.plan.is_open_ended and result.space.size < math.inf:
         lines.append("Every config of the space has been tried.")
     if result.best is not None:
         lines.insert(0, f"Best{'' if result.finished else ' so far'}: {best(result.best, result.goal)}")
@@ -143,6 +152,9 @@ def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
             lines.insert(1, front(result.front, result.goal))
     elif (miss := nearest_miss(result)) is not None:
         lines.insert(0, miss)
+    is_in_doubt = (not result.finished and result.confidence is None) or result.repeats
+    notes = confidence_text(result), result.compare() if is_in_doubt else None, reuse_text(result)
+    lines[-1:-1] = map(str, filter(None, notes))
     if checkpoint is None and result.stop_reason in (StopReason.INTERRUPTED, StopReason.ABORTED):
         lines[-1:-1] = _at_hand(result)
     if result.stop_reason not in (

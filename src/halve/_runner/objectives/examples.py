@@ -7,14 +7,24 @@ first. So while an example is a suspect, few later ones start, and those that fa
 import heapq
 import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator
 
 from attrs import Factory, define
 
 from ..._calls.examples import OverExamples
-from ..._model.comparison import mean_and_stderr
+from ..._calls.reply import raised
+from ..._calls.reuse import ConfigKeys
+from ..._model.comparison import (
+    RESAMPLES,
+    aggregated,
+    bootstrap_stderr,
+    by_example,
+    example_means,
+    mean_and_stderr,
+    mean_metrics,
+)
 from ..._model.evaluation import Evaluation, Job, Outcome
+from ..._model.examples import Aggregate
 from ..._model.limits import Limits
 from ..._scheduling.failures import PendingCall
 from ..._space.space import Point
@@ -23,6 +33,7 @@ from ...executors._protocol import Workers
 from ..recorder import Payment, Recorder
 from . import Objective
 
+_EARLY_RESAMPLES = 30  # below the top budget, where a rough standard error will do
 _MOST_SUSPECTS = 16  # of one config, under `on_error`
 
 
@@ -49,7 +60,11 @@ class ExamplesObjective(Objective):
     def __init__(self, recorder: Recorder, workers: Workers, limits: Limits, examples: OverExamples) -> None:
         super().__init__(recorder, workers, limits)
         self._examples = examples
-        self._outcomes = recorder.history.calls
+        assert recorder.history.calls is not None
+        self._record = recorder.history.calls
+        self._outcomes = self._record.outcomes
+        self._config_keys = ConfigKeys(recorder.history.space)
+        self._has_repeats = len(set(self._record.indices)) < len(self._record.indices)
         self._is_capped = limits.max_cost is not None
         self._progress: dict[Point, _Progress] = {}
         self._unserved: deque[tuple[Job, _Progress]] = deque()  # jobs that may need more calls
@@ -61,7 +76,9 @@ class ExamplesObjective(Objective):
     def begin(self, job: Job) -> PendingCall | None:
         self._recorder.begin(job)
         if job.point not in self._progress:
-            self._progress[job.point] = _Progress(self._outcomes.setdefault(job.point, {}))
+            if job.point not in self._record.config_keys:
+                self._recorder.record_config(job.point, self._config_keys.of(job.point))
+            self._progress[job.point] = _Progress(self._outcomes[job.point])
         progress = self._progress[job.point]
         heapq.heappush(progress.jobs, (job.budget, job.slot, job))
         self._unserved.append((job, progress))
@@ -197,28 +214,40 @@ class ExamplesObjective(Objective):
                 self._recorder.record(job, Outcome(None, None, progress.error), cached=cached)
                 continue
             if budget not in progress.means:
-                outcomes = [progress.outcomes[position] for position in range(budget)]
-                mean, stderr = mean_and_stderr([outcome.score or 0.0 for outcome in outcomes])
-                progress.means[budget] = self._judgeable(Outcome(mean, _combined(outcomes))), stderr
+                progress.means[budget] = self._combined(job, progress)
             outcome, stderr = progress.means[budget]
             self._recorder.record(job, outcome, stderr=stderr, cached=cached)
 
-    def _judgeable(self, mean: Outcome) -> Outcome:
-        """If every example failed, `on_error` has given them scores, but none has the metrics."""
+    def _combined(self, job: Job, progress: _Progress) -> tuple[Outcome, float | None]:
+        """With its standard error."""
+        outcomes = [progress.outcomes[position] for position in range(job.budget)]
+        metrics = mean_metrics(outcomes)
+        if failed := sum(outcome.error is not None for outcome in outcomes):
+            metrics["failed_examples"] = failed
+        if self._examples.aggregate is not None:
+            try:
+                score, stderr = self._aggregated(job, self._examples.aggregate)
+            except Exception as error:
+                return Outcome(
+                    None, metrics or None, f"In the aggregate:\n{raised(error).outcome.error}"
+                ), None
+        elif self._has_repeats:
+            score, stderr = mean_and_stderr(example_means(self._record.rows(job.point, range(job.budget))))
+        else:
+            score, stderr = mean_and_stderr([outcome.score or 0.0 for outcome in outcomes])
+        if score != score:
+            return Outcome(None, metrics or None, "the aggregate was not finite"), None
+        if self._goal.score_name != "score":
+            metrics[self._goal.score_name] = score
         try:
-            return self._goal.checked(mean)
-        except DefinitionError as error:
-            return Outcome(None, mean.metrics, f"every example failed, and {error}")
+            return self._goal.checked(Outcome(score, metrics or None)), stderr
+        except DefinitionError as error:  # `on_error` gives an example a score, but no metrics
+            return Outcome(None, metrics or None, f"every example failed, and {error}"), None
 
-
-def _combined(outcomes: Sequence[Outcome]) -> dict[str, Any] | None:
-    """The sum of the costs, and the mean of each other number over the calls that report it."""
-    columns: dict[str, list[float]] = {}
-    for outcome in outcomes:
-        for name, value in (outcome.metrics or {}).items():
-            if type(value) in (float, int, bool) and abs(value) < 1e290:
-                columns.setdefault(name, []).append(value)
-    metrics = {name: math.fsum(xs) / (1 if name == "cost" else len(xs)) for name, xs in columns.items()}
-    if failed := sum(outcome.error is not None for outcome in outcomes):
-        metrics["failed_examples"] = failed
-    return metrics or None
+    def _aggregated(self, job: Job, aggregate: Aggregate) -> tuple[float, float | None]:
+        rows = self._record.rows(job.point, range(job.budget))
+        statistic = aggregated(aggregate, rows)
+        n = len(by_example(rows))
+        score = statistic(range(n))
+        is_top = job.budget == self._recorder.history.plan.max_budget
+        return score, bootstrap_stderr(statistic, n, RESAMPLES if is_top else _EARLY_RESAMPLES)

@@ -1,1 +1,1 @@
-"""A race over examples: who leads, how sure that is, and who should see more examples."""
+"""Racing over examples: ``decision`` says who sees more, and ``core`` runs the rounds."""

@@ -1,7 +1,6 @@
 """One round's decision, as a function of the scores so far.
 
-- The leader has the best plain mean among the candidates with the most examples, as in ``Result.best``.
-  Of equals, it is the first.
+- The leader has the best plain mean among the candidates with the most examples. Of equals, it is the first.
 - No challenger is sent further than the leader, who goes along.
 - Every budget is a rung of one ladder, which depends only on the number of examples.
 """
@@ -27,7 +26,7 @@ _LOWEST_PRICE = 0.01  # of the mean price, since free calls still take time
 
 
 class Decision(NamedTuple):
-    leader: int | None  # None while no candidate has a score
+    leader: int | None  # None if all are out
     confidence: float  # that its mean over all the examples is within the tolerance of the best
     budgets: dict[int, int]  # the next round, by candidate, in order. Empty when the race is over
 
@@ -36,53 +35,45 @@ def decide(
     scores: Sequence[Array | None],
     prices: Sequence[float | None] | None = None,
     *,
-    n_examples: int,
+    rungs: Array,
     tolerance: float,
     confidence: float,
     width: int = 1,
-    calls_left: int | None = None,
+    calls_left: float = math.inf,
 ) -> Decision:
     """Says who leads and how surely, and who should see more examples.
 
     Args:
         scores: each candidate's finite scores on the first examples, where higher is better, or ``None``
-            if it is out of the race. They are empty at the start.
+            if it is out of the race.
         prices: each candidate's mean price of a call, if known.
+        rungs: the budgets that it can give, up to the number of examples.
         width: a round has at least this many calls, if so many are left to make.
-        calls_left: a round has at most this many. With ``confidence=1``, the race goes on until they are
-            spent or the result is certain.
+        calls_left: a round has at most this many.
     """
     running = {i: np.asarray(row, float) for i, row in enumerate(scores) if row is not None}
-    started = {i: row for i, row in running.items() if len(row)}
-    waiting = [i for i in running if i not in started]
-    rungs = ladder(n_examples)
-    opening = _opening(waiting, bool(started), rungs, width, calls_left)
-    if not started:
-        return Decision(None, 0.0, opening)
-
-    leader = _leader(started)
-    top = len(started[leader])
-    share = len(started) / len(running)  # the best may be one that has not started
-    challengers = [i for i in started if i != leader]
+    if not running:
+        return Decision(None, 0.0, {})
+    leader = _leader(running)
+    top = len(running[leader])
+    challengers = [i for i in running if i != leader]
     if not challengers:
-        return Decision(leader, share, opening)
+        return Decision(leader, 1.0, {})
 
-    differences = Differences(started[leader], [started[i] for i in challengers], tolerance)
-    found = threats(differences, n_examples)
-    if opening or 1 - found.risk >= confidence:
-        return Decision(leader, share * (1 - found.risk), opening)
+    differences = Differences(running[leader], [running[i] for i in challengers], tolerance)
+    found = threats(differences, int(rungs[-1]))
+    if 1 - found.risk >= confidence:
+        return Decision(leader, 1 - found.risk, {})
 
     relative = _relative_prices(prices, [leader, *challengers])
     counts = differences.counts
     worth = _worth_of_steps(found, counts, rungs, top, relative[1:], relative[0])
     least = _least_worth(found, worth, min(_RISK_SHARE, 1 - (1 - confidence) / found.risk))
-    targets = _targets(
-        worth, least, counts, rungs, top, width, math.inf if calls_left is None else calls_left
-    )
+    targets = _targets(worth, least, counts, rungs, top, width, calls_left)
     budgets = {challengers[i]: int(targets[i]) for i in np.flatnonzero(targets > counts)}
     if targets.max() > top:
         budgets[leader] = int(targets.max())
-    return Decision(leader, share * (1 - found.risk), dict(sorted(budgets.items())))
+    return Decision(leader, 1 - found.risk, dict(sorted(budgets.items())))
 
 
 def ladder(n_examples: int) -> Array:
@@ -93,20 +84,17 @@ def ladder(n_examples: int) -> Array:
     return np.array(rungs)
 
 
-def _opening(
-    waiting: list[int], has_begun: bool, rungs: Array, width: int, calls_left: int | None
-) -> dict[int, int]:
-    """First budgets. If there are too few calls for all, only the first candidates race."""
-    if not waiting:
-        return {}
-    wanted = max(_FIRST_BUDGET, max(_FIRST_CALLS, width) / len(waiting))
-    budget = rungs[np.searchsorted(rungs, min(wanted, rungs[-1]))]
-    if calls_left is not None:
-        calls = math.ceil(calls_left * _OPENING_SHARE)
-        if calls < len(waiting):
-            return {} if has_begun else dict.fromkeys(waiting[:calls], 1)
-        budget = min(budget, rungs[rungs <= calls / len(waiting)][-1])
-    return dict.fromkeys(waiting, int(budget))
+def budgets_for(n_candidates: int, n_examples: int, width: int, n_calls: float) -> tuple[int, ...]:
+    """The ladder, from the budget that all start at."""
+    rungs = ladder(n_examples)
+    wanted = max(_FIRST_BUDGET, max(_FIRST_CALLS, width) / n_candidates)
+    first = rungs[np.searchsorted(rungs, min(wanted, n_examples))]
+    first = min(first, rungs[rungs <= max(1, n_calls * _OPENING_SHARE / n_candidates)][-1])
+    return tuple(rungs[rungs >= first].tolist())
+
+
+def can_race(n_candidates: float, n_calls: float) -> bool:
+    return n_candidates * _FIRST_BUDGET <= n_calls * _OPENING_SHARE
 
 
 def _leader(scores: Mapping[int, Array]) -> int:
