@@ -18,6 +18,7 @@ from ._model.result import Result
 from ._runner.run import Setup
 from ._scheduling.definition import define
 from ._util.errors import DefinitionError, SweepAborted, brief
+from ._views.listeners import Listener, check_listeners, delivering
 from .events import Event
 from .executors._choose import choose_executor
 from .iteration import BaseIteration, SuccessiveHalving
@@ -33,6 +34,11 @@ RUN_HOOKS: list[Callable[["Sweep"], AbstractContextManager["Sweep"]]] = [nullcon
 
 def _kept(configs: Iterable[Mapping[str, Any]]) -> Iterable[Mapping[str, Any]]:
     return tuple(configs) if isinstance(configs, Iterator | list) else configs
+
+
+def _listed(listeners: Iterable[Listener]) -> Iterable[Listener]:
+    is_collection = isinstance(listeners, Iterable) and not isinstance(listeners, str | Mapping)
+    return tuple(listeners) if is_collection else listeners
 
 
 @frozen(eq=False, repr=False)
@@ -61,6 +67,8 @@ class Sweep:
         version: your label for the objective. A checkpoint of another version is refused.
         accept_changes: resume although the objective's code was edited. Its failures run again.
         progress: whether to show progress on stderr; by default, in terminals and notebooks.
+        listeners: plain functions that are called with each event, such as those of ``halve.trackers``.
+            Each has a thread of its own, and its errors never stop the sweep.
         iteration: the class from ``halve.iteration``, or your subclass, that decides promotions.
     """
 
@@ -84,6 +92,7 @@ class Sweep:
     version: str | float | None = field(default=None, kw_only=True)
     accept_changes: bool = field(default=False, kw_only=True)
     progress: bool | None = field(default=None, kw_only=True)
+    listeners: Iterable[Listener] = field(default=(), kw_only=True, converter=_listed)
     iteration: Callable[..., BaseIteration] = field(default=SuccessiveHalving, kw_only=True)
     _setup: Setup = field(init=False)
     _results: deque[Result] = field(init=False, factory=lambda: deque(maxlen=1))
@@ -108,6 +117,7 @@ class Sweep:
         """Run the sweep, or resume it from its checkpoint.
 
         Cancellation, Ctrl-C and SIGTERM stop the calls in flight and sync the checkpoint before they pass on.
+        However else it ends, it first waits until the listeners have had every event.
 
         Raises:
             SweepAborted: going on would have wasted work. The sweep can be resumed.
@@ -141,9 +151,10 @@ class Sweep:
             RUN_HOOKS[-1](self) as sweep,
             showing_progress(sweep.progress) as progress,
         ):
-            watchers = [listener for listener in (watcher, log_listener()) if listener is not None]
-            listeners = watchers if progress is None else [*watchers, progress]
-            return await run(sweep._setup, listeners, bool(watchers), self._results.append)
+            async with delivering(tuple(sweep.listeners), sweep._setup.objective.secrets) as deliver:
+                watchers = [each for each in (watcher, log_listener(), deliver) if each is not None]
+                listeners = watchers if progress is None else [*watchers, progress]
+                return await run(sweep._setup, listeners, bool(watchers), self._results.append)
 
     @contextmanager
     def _leaving_result(self) -> Iterator[None]:
@@ -188,6 +199,7 @@ def _checked(sweep: Sweep) -> Setup:
     ):
         if not isinstance(getattr(sweep, name), kinds):
             raise DefinitionError(f"{name} must be {wanted}, not {brief(getattr(sweep, name))}")
+    check_listeners(sweep.listeners)
     checkpoint = header = None
     if sweep.checkpoint is not None:
         from ._journal.header import describe
