@@ -19,7 +19,9 @@ PUBLIC = {
         SweepStarted TrialEliminated TrialPromoted
     """,
     "halve.executors": "Dask Processes",
-    "halve.interop": "UnsupportedSpace from_configspace read_hpbandster to_configspace",
+    "halve.interop": """
+        UnsupportedSpace from_configspace from_optuna from_records read_hpbandster to_configspace
+    """,
     "halve.iteration": """
         BaseIteration Datum Run Status SuccessiveHalving SuccessiveResampling WarmStartIteration
     """,
@@ -28,6 +30,7 @@ PUBLIC = {
     """,
     "halve.samplers": "Grid LatinHypercube Pending Random Request Sampler Tree",
     "halve.sklearn": "HyperbandSearchCV SuccessiveHalvingSearchCV",
+    "halve.trackers": "MLflow TensorBoard",
 }
 
 

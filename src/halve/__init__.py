@@ -24,7 +24,17 @@ _EXPORTS = {
     ".samplers._prune": "prune",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-_MODULES = ("callbacks", "events", "executors", "interop", "iteration", "report", "samplers", "sklearn")
+_MODULES = (
+    "callbacks",
+    "events",
+    "executors",
+    "interop",
+    "iteration",
+    "report",
+    "samplers",
+    "sklearn",
+    "trackers",
+)
 
 if TYPE_CHECKING:
     from . import events as events

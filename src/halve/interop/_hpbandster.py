@@ -1,23 +1,20 @@
 """Reads the folder that HpBandSter's ``json_result_logger`` writes."""
 
 import json
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from .._model.evaluation import Evaluation, Outcome, read_returned
-from .._model.result import Result, StopReason
-from .._space.space import Categorical, Node, Numeric, Point, Space
-from .._util.errors import CheckpointError, brief, finite_number, positive_number
-from .._util.literals import NotLiteral, identity, to_json
+from .._model.evaluation import Outcome, read_returned
+from .._model.goal import Goal
+from .._model.result import Result
+from .._util.errors import CheckpointError, brief, finite_number
+from .._util.literals import NotLiteral, to_json
+from ._imported import Run, imported_result, inferred_space, read_budget
 
 Record = TypeVar("Record")
 ConfigId = tuple[int, int, int]  # the iteration, the stage at which the config entered, and its place there
-
-_EVIDENT = 3.0  # in log likelihood: odds of 20 to 1
 
 
 class _Run(NamedTuple):
@@ -51,23 +48,13 @@ def read_hpbandster(folder: str | os.PathLike[str]) -> Result:
 
 
 def _result(configs: dict[ConfigId, dict[str, Any]], runs: list[_Run], finished: bool) -> Result:
-    space = inferred_space(list(configs.values()))
-    trials = {key: (number, point_of(configs[key], space)) for number, key in enumerate(sorted(configs))}
-    rounds: dict[int, dict[float, int]] = {}
-    evaluations: list[Evaluation] = []
-    for slot, run in enumerate(sorted(runs, key=lambda run: (run.id[0], run.budget, run.id))):
-        (trial_id, point) = trials[run.id]
-        bracket = run.id[0]
-        budgets = rounds.setdefault(bracket, {})
-        place = slot, trial_id, bracket, budgets.setdefault(run.budget, len(budgets)), run.budget
-        evaluations.append(Evaluation(*place, point, space, *run.outcome, run.started, run.finished))
-    return Result(
-        evaluations=tuple(evaluations),
-        direction="minimize",
-        space=space,
-        plan=None,
-        finished=finished,
-        stop_reason=None if finished else StopReason.INTERRUPTED,
+    numbers = {key: number for number, key in enumerate(sorted(configs))}
+    return imported_result(
+        (Run(numbers[run.id], *run[1:], bracket=run.id[0]) for run in runs),
+        {numbers[key]: config for key, config in configs.items()},
+        inferred_space(configs.values()),
+        Goal("minimize"),
+        finished,
     )
 
 
@@ -127,14 +114,8 @@ def _run(record: Any) -> _Run:
         ]:
             start = times.get("started", times.get("submitted", end))
             span = finite_number("the start time", start), finite_number("the finish time", end)
-            return _Run((a, b, c), _budget(budget), _outcome(result, error), *span)
+            return _Run((a, b, c), read_budget(budget), _outcome(result, error), *span)
     raise ValueError(f"expected [id, budget, timestamps, result, exception], not {brief(record)}")
-
-
-def _budget(logged: Any) -> float:
-    budget = positive_number("the budget", finite_number("the budget", logged))
-    # HpBandSter divides down from the largest budget, and so logs 0.9999999999999999 for 1.
-    return round(budget) if math.isclose(budget, round(budget), rel_tol=1e-12) else budget
 
 
 def _outcome(result: dict[str, Any] | None, error: Any) -> Outcome:
@@ -148,44 +129,3 @@ def _outcome(result: dict[str, Any] | None, error: Any) -> Outcome:
     if type(loss) not in (int, float):
         raise ValueError(f"the loss must be a number, not {brief(loss)}")
     return read_returned(loss)._replace(metrics=metrics or None)
-
-
-def inferred_space(configs: Sequence[Mapping[str, Any]]) -> Space:
-    """A flat space that spans the values seen."""
-    seen: dict[str, list[Any]] = {}
-    for config in configs:
-        for name, value in config.items():
-            seen.setdefault(name, []).append(value)
-    return Space(tuple(_node(name, values) for name, values in seen.items()))
-
-
-def point_of(config: Mapping[str, Any], space: Space) -> Point:
-    """None stands for a parameter that the config lacks."""
-
-    def coordinate(node: Node) -> Any:
-        return config[node.name] if isinstance(node, Numeric) else node.coordinate(config[node.name])
-
-    return tuple(coordinate(node) if node.name in config else None for node in space.nodes)
-
-
-def _node(name: str, values: list[Any]) -> Node:
-    distinct = list({identity(value): value for value in values}.values())
-    if all(type(value) in (int, float) and abs(value) < 2**53 for value in distinct):
-        distinct.sort()
-        low = distinct[0]
-        high = distinct[-1]
-        integer = all(type(value) is int for value in distinct)
-        # Numbers that keep coming back, with gaps between them, were picked from a list.
-        gapless = integer and all(b - a == 1 for a, b in pairwise(distinct))
-        if low < high and (gapless or len(values) < 3 * len(distinct)):
-            log = _looks_logarithmic(values, low, high)
-            return Numeric(name=name, path=name, low=low, high=high, integer=integer, log=log)
-    return Categorical(name=name, path=name, values=tuple(distinct))
-
-
-def _looks_logarithmic(values: list[float], low: float, high: float) -> bool:
-    """Whether the values span a decade, and are far likelier as log-uniform draws than as uniform ones."""
-    if low <= 0 or high < 10 * low:
-        return False
-    stretch = math.log(high - low) - math.log(math.log(high) - math.log(low))
-    return sum(stretch - math.log(value) for value in values) > _EVIDENT
