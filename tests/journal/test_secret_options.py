@@ -8,7 +8,7 @@ import halve
 from halve import Branch, CheckpointError, Choice, Plan, Sweep
 from halve._model.warm_start import translate
 from halve._space.parser import parse_space
-from halve._space.secret_options import MAX_ROUNDS
+from halve._space.secret_options import MAX_ROUNDS, labelled_prose
 from halve.samplers import Grid
 
 KEY = "7c1e9b40d2a85f36e0b7c4a19d3f6e82"
@@ -126,3 +126,73 @@ def test_a_warm_start_finds_an_option_by_its_digest(checkpoint):
     space = {"token": [OTHER, "new", KEY]}
     earlier = translate(halve.load(checkpoint), parse_space(space), "maximize")
     assert [(e.trial_id, e.config["token"]) for e in earlier] == [(0, KEY), (1, OTHER)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "You are a careful assistant.\n\tList the key points of {example1}, in 50 tokens or fewer.",
+        "Answer pass or fail:",
+        "Réponds à la question suivante.",
+        "次の質問に日本語で答えてください。",
+    ],
+)
+def test_prose_behind_a_label_is_stored(checkpoint, text):
+    live = run(checkpoint, {"prompt": Choice({"none": None, "long": text})}, 2)
+    loaded = halve.load(checkpoint)
+    assert stored(checkpoint)[0]["texts"] == [None, text]
+    assert labelled_prose(loaded.space) == labelled_prose(live.space) == {(0, 1): text}
+    assert loaded.evaluations[1].config == {"prompt": "long"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        KEY,
+        "swordfish",
+        "correct horse battery staple",
+        "abcd efgh ijkl mnop",
+        "host=db user=me sslmode=require.",
+        f"Call the service with {KEY}.",
+        f"Call the service with {{{KEY}}}.",
+        f"Call the service as tenant {UUID}.",
+        "Call the service with qZxWvKpRtYbNmLsD.",
+        "Log in as admin with hunter2.",
+        "The code for the door is 48151623.",
+        "The password is swordfish.",
+        "Use the API key swordfish for this.",
+        "For this service the token is swordfish.",
+        "Fetch the rows from postgres://me:abc@db/x.",
+        "Log in with marlinspike, and answer.",
+        "Log in with tunafish, and answer.",
+        ("This is in a tuple.",),
+    ],
+)
+def test_nothing_doubtful_behind_a_label_is_stored(checkpoint, monkeypatch, text):
+    monkeypatch.setenv("DB_PASSWORD", "marlinspike")
+    live = run(checkpoint, {"prompt": Choice({"a": text}), "db_pass": Choice({"main": "tunafish"})})
+    assert not any("texts" in entry for entry in stored(checkpoint))
+    assert labelled_prose(live.space) == {}
+
+
+@pytest.mark.parametrize(("name", "label"), [("passphrase", "main"), ("login", "password")])
+def test_prose_under_a_telling_name_or_label_is_not_stored(checkpoint, name, label):
+    run(checkpoint, {name: Choice({label: "My horse likes staples."})})
+    assert "horse" not in checkpoint.read_text()
+
+
+@pytest.mark.parametrize("texts", [None, ["One too many.", "One too many."]])
+def test_a_header_may_lack_the_prose_but_not_misplace_it(checkpoint, texts):
+    space = {"prompt": Choice({"a": "Think it through first."})}
+    first = run(checkpoint, space)
+    line, _, rest = checkpoint.read_text().partition("\n")
+    header = json.loads(line)
+    del header["space"][0]["texts"]
+    header["space"][0] |= {"texts": texts} if texts else {}
+    checkpoint.write_text(json.dumps(header, separators=(",", ":")) + "\n" + rest)
+    if texts:
+        with pytest.raises(CheckpointError):
+            halve.load(checkpoint)
+    else:
+        assert labelled_prose(halve.load(checkpoint).space) == {}
+        assert run(checkpoint, space) == first

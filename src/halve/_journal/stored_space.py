@@ -1,7 +1,8 @@
 """A space, as the header holds it: a flat list of parameters.
 
-No secret is stored. A suspect option becomes a digest, and so do the literals behind labels. What is suspect
-depends on the environment, so two spaces are compared by value, whichever way each was stored.
+No secret is stored. A suspect option becomes a digest, and so do the literals behind labels, though plain
+prose is kept too, for the report. What is suspect depends on the environment, so two spaces are compared by
+value, whichever way each was stored.
 """
 
 import os
@@ -21,6 +22,8 @@ from .._space.secret_options import (
     Digests,
     Hasher,
     LoadedSpace,
+    holds_name,
+    labelled_prose,
     literal_json,
     stand_in,
     suspect_options,
@@ -62,6 +65,7 @@ class StoredNode(msgspec.Struct, omit_defaults=True, dict=True):
     weighted: bool = False
     condition: _StoredClause | None = None
     forbidden: _StoredClause | None = None
+    texts: list[str | None] | None = None  # the prose behind each label. It is never compared
 
     @property
     def hasher(self) -> Hasher:
@@ -100,6 +104,10 @@ def store_space(space: Space) -> list[StoredNode]:
             entry.digest = _digest(node, entry.hasher)
             if count:
                 entry.keyless_digest = _keyless_digest(node, entry.hasher, scrubber)
+    for (position, index), text in labelled_prose(space).items():
+        entry = stored[position]
+        entry.texts = entry.texts or [None] * len(entry.options)
+        entry.texts[index] = text
     return stored
 
 
@@ -200,7 +208,22 @@ def read_space(stored: list[StoredNode]) -> Space:
         if entry.salt
         and (options := {d: i for i, option in enumerate(entry.options) if (d := _secret(option))})
     }
-    return LoadedSpace(tuple(nodes), digests) if digests else Space(tuple(nodes))
+    prose = {
+        (position, index): text
+        for position, entry in enumerate(stored)
+        if entry.texts
+        for index, (_, text) in enumerate(zip(entry.labels or (), entry.texts, strict=True))
+        if text is not None
+    }
+    named = frozenset(
+        (position, index)
+        for position, entry in enumerate(stored)
+        for index, option in enumerate(entry.options)
+        if holds_name(option)
+    )
+    if digests or prose or named:
+        return LoadedSpace(tuple(nodes), digests, prose, named)
+    return Space(tuple(nodes))
 
 
 def _read_clause(stored: _StoredClause, n_nodes: int) -> Clause:
