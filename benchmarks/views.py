@@ -34,12 +34,14 @@ SPACE = {
     ),
 }
 BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-SORT = """async (button) => {
+TIMED = """async (element) => {
     const started = performance.now();
-    button.click();
+    %s;
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
     return (performance.now() - started) / 1000;
 }"""
+SORT = TIMED % "element.click()"
+FILTER = TIMED % "element.value = 'relu lr<0.01'; element.form.dispatchEvent(new Event('input'))"
 
 
 async def objective(config, budget):
@@ -85,6 +87,7 @@ def in_browser(report):
             f"{slowest:.2f} s",
             "",
         )
+        yield "Chromium: a filter", f"{page.locator('[type=search]').evaluate(FILTER):.2f} s", ""
 
 
 def progress_cost(evaluations):

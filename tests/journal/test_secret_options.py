@@ -6,6 +6,7 @@ import pytest
 
 import halve
 from halve import Branch, CheckpointError, Choice, Plan, Sweep
+from halve._model.goal import Goal
 from halve._model.warm_start import translate
 from halve._space.parser import parse_space
 from halve._space.secret_options import MAX_ROUNDS, labelled_prose
@@ -124,7 +125,7 @@ def test_a_label_is_hidden_only_if_it_gives_the_key_away(checkpoint):
 def test_a_warm_start_finds_an_option_by_its_digest(checkpoint):
     run(checkpoint, {"token": [KEY, OTHER, KEY + "0"]}, 3)
     space = {"token": [OTHER, "new", KEY]}
-    earlier = translate(halve.load(checkpoint), parse_space(space), "maximize")
+    earlier = translate(halve.load(checkpoint), parse_space(space), Goal("maximize"))
     assert [(e.trial_id, e.config["token"]) for e in earlier] == [(0, KEY), (1, OTHER)]
 
 

@@ -2,14 +2,17 @@
 
 import math
 import random
+import re
+from types import SimpleNamespace
 
 import pytest
 from attrs import evolve
 from scipy.stats import spearmanr
-from support.views import sweep
+from support.views import SCRIPT_TAG, sweep
 
 import halve
 from halve import report
+from halve.report._disagreements import disagreements
 from halve.samplers import Grid, Random, Tree
 
 SPACE = {
@@ -178,3 +181,121 @@ def test_values_that_differ_only_in_their_last_digits_are_drawn_apart():
     result = sweep(lambda config: 1 + config["seed"] % 100 / 1e12, space, halve.Plan.flat(9)).run_sync()
     dots = report.figures(result)["parameter/seed"].data[0]
     assert list(zip(dots.x, dots.y, strict=True)) == [(e.config["seed"], e.score) for e in result.evaluations]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.7])
+@pytest.mark.parametrize(
+    "diverged",
+    [lambda u: 50.0, lambda u: 10 ** (2 + 20 * u), lambda u: 0.6 + math.expm1(60 * u)],
+    ids=["constant", "scattered", "gradual"],
+)
+def test_diverged_scores_do_not_flatten_the_charts(sign, share, diverged):
+    async def objective(config, budget):
+        excess = config["x"] - (1 - share)
+        return sign * (diverged(excess / share) if excess > 0 else 0.3 + 0.3 * config["y"])
+
+    space = {"x": halve.Float(0, 1), "y": halve.Float(0, 1)}
+    direction = "minimize" if sign > 0 else "maximize"
+    result = sweep(objective, space, halve.Plan.of([(90, 1), (45, 3)]), direction=direction).run_sync()
+    figures = report.figures(result)
+    for name in ("best_by_spend", "curves/0", "parameter/y"):
+        axis = figures[name].layout.yaxis
+        sound = [math.log10(0.3), math.log10(0.6)] if axis.type == "log" else [0.3, 0.6]
+        assert (sound[1] - sound[0]) / (axis.range[1] - axis.range[0]) > 0.15
+        assert "off the scale" in axis.title.text
+    assert min(trace(figures["parameter/x"], "off the scale").x) > 1 - share
+
+
+def test_scores_that_span_decades_get_a_log_axis():
+    result = sweep(lambda config: config["lr"], SPACE, halve.Plan.flat(60)).run_sync()
+    axis = report.figures(result)["parameter/lr"].layout.yaxis
+    assert (axis.type, axis.title.text) == ("log", "score")
+
+
+async def priced(config, budget):
+    size = config["size"]
+    return {"accuracy": round(size - 1 / budget, 1), "ms": 10 * size, "mb": config["mb"], "ok": size}
+
+
+def goal_sweep(names, **options):
+    space = {"size": halve.Float(0, 1), "mb": halve.Float(0, 1)}
+    direction = {name: "maximize" if name == "accuracy" else "minimize" for name in names}
+    return sweep(priced, space, halve.Plan.hyperband(9) * 4, direction=direction, **options).run_sync()
+
+
+@pytest.mark.parametrize(("names", "n_charts"), [("accuracy", 1), ("accuracy ms", 1), ("accuracy ms mb", 3)])
+def test_the_charts_follow_the_goal(names, n_charts):
+    result = goal_sweep(names.split(), require={"ms": (None, 3)})
+    figures = report.figures(result)
+    assert sum(name.startswith("tradeoff/") for name in figures) == n_charts
+    chart = figures["tradeoff/accuracy/ms"]
+    assert [shape.x0 for shape in chart.layout.shapes] == [3]
+    assert len(trace(chart, "infeasible").x) == sum(
+        e.budget == 9 and not e.feasible for e in result.evaluations
+    )
+    if result.goal.has_front:
+        assert trace(chart, "front").x == pytest.approx(sorted(e.metrics["ms"] for e in result.front))
+    assert trace(figures["parameter/size"], "winner").x[0] == pytest.approx(result.best.config["size"])
+    line = trace(figures["best_by_spend"], "best so far")
+    assert line.x[:-1] == tuple(step.spent for step in result.trajectory("time"))
+    for name in ("best_by_spend", "parameter/size", "curves/0"):
+        axis = figures[name].layout.yaxis
+        assert axis.title.text.startswith("accuracy") and axis.range[0] < result.best.score < axis.range[1]
+
+
+def test_no_chart_has_a_winner_if_nothing_is_feasible():
+    figures = report.figures(goal_sweep(["accuracy", "ms"], require={"mb": (2, None)}))
+    names = {trace.name for figure in figures.values() for trace in figure.data}
+    assert "nearest miss" in names and not names & {"winner", "best so far", "front", "finalist"}
+    axis = figures["tradeoff/accuracy/mb"].layout.xaxis
+    assert axis.range[0] < 2 < axis.range[1]
+
+
+def test_every_step_of_every_trial_is_drawn():
+    def train(config):
+        for step in range(1, 8 if config["idle"] < 0.5 else 10):
+            yield config["idle"] + 1 / step
+
+    result = sweep(train, SPACE, halve.Plan.hyperband(9)).run_sync()
+    curves = {e.trial_id: e.curve for e in result.evaluations}
+    figure = report.figures(result)["steps"]
+    assert sorted(len(line.x) for line in figure.data) == sorted(map(len, curves.values()))
+    assert trace(figure, "winner").y == pytest.approx([score for _, score in result.best.curve])
+
+
+def test_a_long_traceback_keeps_its_end(tmp_path):
+    result = sweep(bowl, SPACE, halve.Plan.flat(2)).run_sync()
+    failed = evolve(result.evaluations[1], score=None, error="It began\n" + "a frame\n" * 5000 + "It ended")
+    report.write(evolve(result, evaluations=(result.evaluations[0], failed)), tmp_path / "report.html")
+    shown = re.search("(?s)<pre>(.*?)</pre>", (tmp_path / "report.html").read_text())[1]
+    assert shown.startswith("It began") and shown.endswith("It ended") and len(shown) < 9000
+
+
+def scored(index, score, answer="yes", example=None, error=None):
+    return SimpleNamespace(index=index, example=example, score=score, metrics={"answer": answer}, error=error)
+
+
+@pytest.mark.parametrize(
+    ("direction", "counts"), [("maximize", ["3", "1", "1"]), ("minimize", ["2", "2", "1"])]
+)
+def test_the_examples_on_which_the_leaders_disagree(result, direction, counts):
+    key = "sk-" + "a1B2" * 8
+    example = {"question": SCRIPT_TAG, "api_key": "swordfish9", "hint": f"use {key}"}
+    first = [
+        scored(0, 1, example=example),
+        *(scored(n, score) for n, score in enumerate([1, 0, 1, 1, 1, 1], 1)),
+    ]
+    second = [scored(0, 0, "no\tway"), scored(1, 0), scored(2, 1), scored(3, 1), scored(4, 1, "aye")]
+    second.append(scored(6, None, error="OSError: no disk"))
+    leaders = result.leaderboard(2)
+    html = disagreements(evolve(result, direction=direction).goal, *leaders, first, second)
+    assert (
+        "differ on 4 of the 6 examples" in html
+        and re.findall(r" on (\d) examples?</summary>", html) == counts
+    )
+    assert set(re.findall(r"examples\[(\d)\]", html)) == set("01246")
+    assert all(part in html for part in ("&lt;/script&gt;", "answer: no\tway", "OSError: no disk"))
+    assert not any(part in html for part in (SCRIPT_TAG, key, "swordfish9"))
+    assert "agree on every example" in disagreements(result.goal, *leaders, first, first)
+    assert disagreements(result.goal, *leaders, first, []) == ""

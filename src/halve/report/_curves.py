@@ -1,14 +1,31 @@
-"""Charts of the rounds: each bracket's learning curves, and how well one round predicts the next."""
+"""Charts of the rounds: learning curves by bracket and by step, and how well one round predicts the next."""
 
 import numpy as np
 
 from .._util.text import number
 from ._correlation import RankCorrelation, as_int
-from ._frame import Array, Frame
-from ._style import ACCENT, FAILED, MUTED, Spec, chart, compact, dots, score_axis, titled, winner
+from ._frame import LARGEST, Array, Frame
+from ._scales import score_axis, value_axis
+from ._style import (
+    ACCENT,
+    FAILED,
+    MUTED,
+    SOFT,
+    WINNER,
+    Spec,
+    budget_styles,
+    chart,
+    compact,
+    dots,
+    leader_name,
+    titled,
+    winner,
+)
 
 _MOST_PANELS = 12
 _MOST_TRIALS = 300
+_MOST_CURVES = 100
+_MOST_STEPS = 300
 
 
 def learning_curves(frame: Frame) -> dict[str, Spec]:
@@ -65,6 +82,8 @@ def _panel(frame: Frame, brackets: list[int], is_out: Array, worst: float | None
     out = ends[is_out[ends]]
     failed = ends[frame.following[ends] >= 0]
     left = np.setdiff1d(ends, np.concatenate([out, failed]))
+    feasible = left[frame.feasible[left]]
+    dot = {"size": 7, "color": ACCENT}
     traces = [
         _lines(frame, rows[np.isin(frame.trial[rows], frame.trial[left], invert=True)], MUTED, 1),
         _lines(frame, rows[np.isin(frame.trial[rows], frame.trial[left])], ACCENT, 1.5),
@@ -74,10 +93,11 @@ def _panel(frame: Frame, brackets: list[int], is_out: Array, worst: float | None
                 (
                     out,
                     "eliminated",
-                    {"symbol": "x-thin", "size": 6, "line": {"color": "#66748a", "width": 1.2}},
+                    {"symbol": "x-thin", "size": 6, "line": {"color": SOFT, "width": 1.2}},
                 ),
                 (failed, "then failed", {"symbol": "x", "size": 8, "color": FAILED}),
-                (left, "finalist" if frame.result.finished else "still in", {"size": 7, "color": ACCENT}),
+                (feasible, "finalist" if frame.result.finished else "still in", dot),
+                (np.setdiff1d(left, feasible), "infeasible", dot | {"symbol": "circle-open"}),
             )
             if len(own)
         ),
@@ -115,6 +135,58 @@ def _lines(frame: Frame, rows: Array, colour: str, width: float) -> Spec:
         "hoverinfo": "skip",
         "showlegend": False,
     }
+
+
+def step_curves(frame: Frame) -> dict[str, Spec]:
+    """Every step that the trials reported, with a line for each trial."""
+    evaluations = frame.result.evaluations
+    counts = np.array([len(e.reports) for e in evaluations], int)
+    if not (counts > 1).any():
+        return {}
+    order = np.lexsort((frame.budget, counts, frame.trial))
+    longest = order[np.append(np.diff(frame.trial[order]) != 0, True) & (counts[order] > 0)]
+    rows = frame.sample(longest, _MOST_CURVES)
+    styles = {budget: {"color": colour, **entry} for budget, colour, entry in budget_styles(frame)}
+    best = frame.best_first[0]
+    traces = []
+    scores = []
+    listed = set()
+    for row in rows[np.argsort(-frame.place[rows])].tolist():  # the best is drawn last, on top
+        steps, own = _thinned(np.array(evaluations[row].curve, float)).T
+        scores.append(own[~np.isnan(own)])
+        style = styles[frame.budget[row]] if frame.ok[row] else {"color": FAILED, "name": "failed"}
+        if is_best := frame.ok[best] and frame.trial[row] == frame.trial[best]:
+            style = {"color": WINNER, "name": leader_name(frame)}
+        traces.append(
+            {
+                "type": "scatter",
+                "mode": "lines" if len(scores[-1]) > 1 else "markers",
+                "x": steps.tolist(),
+                "y": compact(own),
+                "line": {"color": style["color"], "width": 3 if is_best else 1.2},
+                "marker": {"color": style["color"], "size": 4},
+                "name": style["name"],
+                "legendgroup": style["name"],
+                "showlegend": style.get("showlegend", True) and style["name"] not in listed,
+                "hovertemplate": f"trial {frame.trial[row]}, step %{{x}}: %{{y}}<extra></extra>",
+                "customdata": [int(frame.place[row])] * len(steps),
+            }
+        )
+        listed.add(style["name"])
+    if not len(drawn := np.concatenate(scores)):
+        return {}
+    kept = [frame.score[best]] if frame.ok[best] else []
+    y = value_axis(frame, frame.result.goal.score_name, drawn, kept)
+    title = "Every step" + f" ({len(rows):,} of {len(longest):,} trials)" * (len(rows) < len(longest))
+    return {"steps": chart(title, traces, titled("step"), y, height=400)}
+
+
+def _thinned(curve: Array) -> Array:
+    """Evenly spaced steps, with the first and the last, and those with the lowest and the highest score."""
+    curve[:, 1] = np.clip(curve[:, 1], -LARGEST, LARGEST)
+    kept = np.linspace(0, len(curve) - 1, _MOST_STEPS).round().astype(int)
+    extremes = [np.argsort(sign * curve[:, 1])[0] for sign in (1, -1)]
+    return np.asarray(curve[np.union1d(kept, extremes)])
 
 
 def correlation_chart(correlations: list[RankCorrelation]) -> dict[str, Spec]:

@@ -1,5 +1,6 @@
 """A result as arrays, with an entry for each evaluation."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
 from typing import Any, TypeAlias
@@ -7,14 +8,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from .._model.evaluation import Evaluation
 from .._model.result import Result, costs
 from .._space.space import Categorical, Node
 from .._util.errors import DefinitionError, brief
+from .._views.failures import FailureGroup, failures
 from .._views.tally import LONG_PAUSE
+from ._options import Options
 
 Array: TypeAlias = NDArray[Any]
 
-_LARGEST = 1e150  # a penalty such as sys.float_info.max would overflow a difference
+LARGEST = 1e150  # a penalty such as sys.float_info.max would overflow a difference
 
 
 class Frame:
@@ -31,14 +35,79 @@ class Frame:
         score = self._column("score", float)
         self.ok = ~np.isnan(score)
         goal = result.goal
-        self.score = np.clip(score, -_LARGEST, _LARGEST)
+        self.score = np.clip(score, -LARGEST, LARGEST)
         self.loss = goal.loss(self.score)
-        # Every row, in the order that `Result.best` judges by. Failures are last.
-        self.best_first: Array = np.lexsort((self.trial, goal.loss(score), -self.budget, ~self.ok))
+        violation = self._column("violation", float)
+        self.feasible = self.ok & (violation == 0)
+        metrics = {name: self._metric(name) for name in goal.metric_names}
+        # What the goal names, with the score first.
+        self.values = {goal.score_name: self.score} | {
+            name: np.clip(own, -LARGEST, LARGEST) for name, own in metrics.items()
+        }
+        ties = [metrics[name] * (-1 if self.is_maximized(name) else 1) for name, _ in goal.objectives[:0:-1]]
+        # Every row, in the order of `Goal.rank`. Failures are last.
+        self.best_first: Array = np.lexsort(
+            (self.trial, *ties, goal.loss(score), violation, -self.budget, ~self.ok)
+        )
+        self.place = np.argsort(self.best_first)  # in the page's table
         self.budgets: list[float] = np.unique(self.budget).tolist()
 
     def __len__(self) -> int:
         return len(self.trial)
+
+    def is_maximized(self, name: str) -> bool:
+        """Whether more of a metric is better. If it is only required, whether it has no upper limit."""
+        goal = self.result.goal
+        ways = {goal.score_name: goal.direction, **dict(goal.objectives)}
+        return ways[name] == "maximize" if name in ways else goal.require[name][1] is None
+
+    def limits(self, name: str) -> list[float]:
+        ends = self.result.goal.require.get(name, ())
+        return [end for end in ends if end is not None and abs(end) < LARGEST]
+
+    @cached_property
+    def front(self) -> list[Evaluation]:
+        """Empty if there is only one objective."""
+        return self.result.front if self.result.goal.has_front else []
+
+    @cached_property
+    def in_front(self) -> Array:
+        chosen = np.zeros(len(self), bool)
+        chosen[self.rows_of(self.front)] = True
+        return chosen
+
+    @cached_property
+    def failures(self) -> list[FailureGroup]:
+        return failures(self.result)
+
+    @cached_property
+    def failure_group(self) -> Array:
+        """Each row's position in ``failures``, or -1."""
+        groups = np.full(len(self), -1)
+        for position, group in enumerate(self.failures):
+            groups[self.rows_of(group.evaluations)] = position
+        return groups
+
+    @cached_property
+    def options(self) -> Options:
+        return Options(self.result.space)
+
+    @cached_property
+    def option_names(self) -> dict[int, dict[int, str]]:
+        """A short name for each option that was tried, by its parameter's position and its index."""
+        names = {}
+        for position, node in enumerate(self.result.space.nodes):
+            if isinstance(node, Categorical):
+                tried = sorted({e.point[position] for e in self.result.evaluations} - {None})
+                names[position] = dict(zip(tried, self.options.names(position, tried), strict=True))
+        return names
+
+    def rows_of(self, evaluations: Iterable[Evaluation]) -> list[int]:
+        return [self._rows[id(evaluation)] for evaluation in evaluations]
+
+    @cached_property
+    def _rows(self) -> dict[int, int]:
+        return {id(evaluation): row for row, evaluation in enumerate(self.result.evaluations)}
 
     @cached_property
     def costs(self) -> dict[int, float]:
@@ -105,6 +174,10 @@ class Frame:
             kept.append(random.choice(group, count, replace=False))
             room -= count
         return np.unique(np.concatenate(kept))
+
+    def _metric(self, name: str) -> Array:
+        value = self.result.goal.value
+        return np.array([None if e.score is None else value(e, name) for e in self.result.evaluations], float)
 
     def _column(self, name: str, kind: type) -> Array:
         return np.array(list(map(attrgetter(name), self.result.evaluations)), kind)

@@ -5,16 +5,19 @@ import heapq
 import numpy as np
 
 from ._frame import Array, Frame
+from ._scales import score_axis
 from ._style import (
     FAILED,
+    PAPER,
     WINNER,
     Spec,
     budget_styles,
     chart,
     compact,
     dots,
+    dots_by_budget,
     hover,
-    score_axis,
+    limit_lines,
     time_unit,
     titled,
     winner,
@@ -44,21 +47,21 @@ def best_so_far(frame: Frame) -> dict[str, Spec]:
 
 
 def _best(frame: Frame, title: str, order: Array, x: Array, axis: Spec) -> Spec:
-    place = np.argsort(frame.best_first)[order]
-    steps = order[(place == np.minimum.accumulate(place)) & frame.ok[order]]
-    steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))]
+    best = frame.best_first[:1]
+    order = order[frame.feasible[order]]
+    steps = order[frame.place[order] == np.minimum.accumulate(frame.place[order])]
     rows = frame.sample(np.flatnonzero(frame.ok), _MOST_DOTS)
-    traces = []
-    for budget, colour, entry in budget_styles(frame):
-        own = rows[frame.budget[rows] == budget]
-        traces.append(dots(frame, own, x[own], {"color": colour, "size": 5, "opacity": 0.7}, **entry))
-    line = dots(frame, np.append(steps, steps[-1]), np.append(x[steps], x.max()), {}, name="best so far")
-    traces.append(line | {"mode": "lines", "line": {"shape": "hv", "color": WINNER, "width": 2}})
-    traces.append(winner(frame, x[steps[-1:]]) | {"showlegend": False})
+    traces = dots_by_budget(frame, rows, x, {"size": 5, "opacity": 0.7})
+    if len(steps):
+        steps = steps[np.unique(np.linspace(0, len(steps) - 1, _MOST_STEPS).round().astype(int))]
+        line = dots(frame, np.append(steps, steps[-1]), np.append(x[steps], x.max()), {}, name="best so far")
+        traces.append(line | {"mode": "lines", "line": {"shape": "hv", "color": WINNER, "width": 2}})
+    traces.append(winner(frame, x[best]) | {"showlegend": not frame.feasible[best[0]]})
     # The gains that matter are among the better half, and at the winner's budget.
-    rivals = frame.loss[frame.ok & (frame.budget == frame.budget[steps[-1]])]
+    rivals = frame.loss[frame.ok & (frame.budget == frame.budget[best[0]])]
     worst = max(np.quantile(frame.loss[rows], 0.6), np.quantile(rivals, 0.75)) if len(rows) > 20 else None
-    return chart(title, traces, axis, score_axis(frame, rows, worst), height=360)
+    limits = limit_lines(frame, frame.result.goal.score_name, "y")
+    return chart(title, traces, axis, score_axis(frame, rows, worst), height=360, shapes=limits)
 
 
 def timeline(frame: Frame) -> dict[str, Spec]:
@@ -84,10 +87,11 @@ def timeline(frame: Frame) -> dict[str, Spec]:
             "width": 0.8,
             "marker": {
                 "color": colour,
-                "line": {"color": "white", "width": 0.5 if len(frame) < 100 * (lanes.max() + 1) else 0},
+                "line": {"color": PAPER, "width": 0.5 if len(frame) < 100 * (lanes.max() + 1) else 0},
             },
             "hovertext": hover(frame, np.flatnonzero(own)),
             "hoverinfo": "text",
+            "customdata": frame.place[own].tolist(),
             **entry,
         }
         for own, colour, entry in groups

@@ -1,34 +1,40 @@
-"""The report's HTML. Users' text enters it only through ``_text``."""
+"""The report's page, section by section."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from html import escape
+import time
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from string import Template
 from typing import TYPE_CHECKING
 
 from .._model.evaluation import Evaluation
-from .._model.result import Result, budget_text, config_text, n_planned, score_text, state_text
-from .._util.text import clip, counted, number, printable_lines, span
-from .._views.failures import failures
+from .._model.front import spread
+from .._model.result import Result, budget_text, goal_text, n_planned, score_text, state_text
+from .._space.nodes import is_constant
+from .._util.text import clip, counted, number, span, value_text
+from .._util.tracebacks import cause
 from .._views.output import replacing
 from .._views.tally import active_seconds
-from .._views.wording import shown
+from .._views.wording import nearest_miss, shown
 from ._correlation import correlations_of, verdict_of
-from ._curves import correlation_chart, learning_curves
+from ._curves import correlation_chart, learning_curves, step_curves
 from ._frame import Frame
+from ._html import opener, pairs, section, table, text
 from ._importance import importance_of
 from ._over_time import best_so_far, timeline
 from ._parameters import MOST_CHARTS, importance_chart, parameter_charts
-from ._style import Spec, plotly
+from ._style import Spec, dark_colours, plotly
 from ._table import packed, table_data
+from ._tradeoffs import tradeoffs
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 _MOST_CAUSES = 20
 _MOST_SETTINGS = 100
-_LONGEST_TEXT = 8000
+_MOST_FAILURES = 10  # of one cause
+_MOST_OF_FRONT = 20
+_SCRIPTS = ("dom", "charts", "rows", "config", "texts", "parallel", "table", "page")
 
 
 def write(result: Result, path: str | os.PathLike[str], *, title: str = "Sweep") -> None:
@@ -36,69 +42,83 @@ def write(result: Result, path: str | os.PathLike[str], *, title: str = "Sweep")
     library = plotly("offline").get_plotlyjs()
     frame = Frame(result)
     with replacing(path) as file:
-        specs = charts(frame, MOST_CHARTS)
-        (table, rows) = table_data(frame)
+        importance = importance_of(frame)
+        specs = charts(frame, importance, MOST_CHARTS)
+        (data, rows) = table_data(frame, importance)
         assets = files(__package__)
         page = Template((assets / "page.html").read_text("utf-8")).substitute(
-            title=_text(clip(title, 200)),
+            title=text(clip(title, 200)),
             style=(assets / "page.css").read_text("utf-8"),
-            body="\n".join([_header(result), *_sections(frame, specs, rows)]),
-            charts=packed(list(specs.values())),
-            table=table,
+            body="\n".join([_header(frame, rows), *_sections(frame, specs, rows)]),
+            charts=packed({"charts": list(specs.values()), "dark": dark_colours(frame)}),
+            table=data,
             plotly=library,
-            script=(assets / "page.js").read_text("utf-8"),
+            script="\n".join((assets / "scripts" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS),
         )
         file.write(page)
 
 
-def _text(text: str) -> str:
-    return escape(printable_lines(text[:_LONGEST_TEXT])) + "…" * (len(text) > _LONGEST_TEXT)
-
-
-def _header(result: Result) -> str:
+def _header(frame: Frame, rows: int) -> str:
+    result = frame.result
     done = len(result.evaluations)
     failed = sum(e.score is None for e in result.evaluations)
     planned = n_planned(result) or done
+    state = state_text(result)
     facts = {
-        "State": state_text(result),
+        "State": "running when written" if state == "running" else state,
         "Evaluations": f"{done:,}" + f" of {planned:,}" * (planned != done),
         "Trials": f"{len({e.trial_id for e in result.evaluations}):,}",
         "Failed": f"{failed:,}",
-        "Running time": span(active_seconds(result.evaluations)),
-    } | ({"Cost": number(result.cost, 4)} if result.cost else {})
-    if result.best is not None:
-        lead = _winner(result, result.best)
+    }
+    if result.require:
+        facts["Infeasible"] = f"{sum(bool(e.violation) for e in result.evaluations):,}"
+    facts["Running time"] = span(active_seconds(result.evaluations))
+    if result.cost:
+        facts["Cost"] = number(result.cost, 4)
+    facts["Written"] = time.strftime("%Y-%m-%d %H:%M %Z")
+    if (leader := result.best or result.goal.best(result.evaluations)) is not None:
+        lead = _winner(frame, leader, rows)
     else:
         lead = f"<h2>{'No evaluation has succeeded' if done else 'No evaluation has finished'}</h2>"
-    return f'<section id="winner" class="card">{lead}</section>{_pairs(facts.items(), "facts")}'
+    return f'<section id="winner" class="card">{lead}</section>{pairs(facts.items(), "facts")}'
 
 
-def _winner(result: Result, best: Evaluation) -> str:
-    goal = "higher" if result.goal.direction == "maximize" else "lower"
-    comparison = result.compare()
-    notes = f"<p>Trial {best.trial_id} at budget {budget_text(best)}; {goal} is better.</p>"
-    if comparison is not None:
-        notes += f"<p>{_text(str(comparison))}</p>"
-    lists = "".join(
-        f"<h3>{heading}</h3>{_pairs(_settings(values), 'settings')}"
-        for heading, values in (("Config", best.space.flat_labels(best.point)), ("Metrics", best.metrics))
-        if values
-    )
-    heading = "Winner" if result.finished else "Best so far"
-    return f'<div><h3>{heading}</h3><p class="score">{score_text(best)}</p>{notes}</div><div>{lists}</div>'
+def _winner(frame: Frame, best: Evaluation, rows: int) -> str:
+    """Or the nearest miss. It is the table's first row, from which the script shows its exact config."""
+    result = frame.result
+    goal = result.goal
+    way = "higher" if goal.direction == "maximize" else "lower"
+    name = f"{clip(goal.score_name, 40)} " * bool(goal.objectives)
+    notes = [f"Trial {best.trial_id} at budget {budget_text(best)}; {way} {name}is better."]
+    if (miss := nearest_miss(result)) is not None:
+        notes.append(miss)
+    elif goal.has_front:
+        notes.append(f"Of the {len(frame.front):,} on the front, it has the best {name.strip()}.")
+    if (comparison := result.compare()) is not None:
+        notes.append(str(comparison))
+    heading = "Nearest miss" if not best.feasible else "Winner" if result.finished else "Best so far"
+    lead = f'<h3>{heading}</h3><p class="score">{score_text(best)}</p>'
+    lead += "".join(f"<p>{text(note)}</p>" for note in notes)
+    lists = f"<h3>Config</h3><div{' data-config' * bool(rows)}>{text(_config_line(frame, best))}</div>"
+    if metrics := best.metrics:
+        lists += f"<h3>Metrics</h3>{pairs(_settings(metrics), 'settings')}"
+    return f"<div>{lead}</div><div>{lists}</div>"
 
 
-def _settings(values: Mapping[str, object]) -> list[tuple[str, str]]:
-    pairs = [(clip(name, 80), shown(name, value)) for name, value in list(values.items())[:_MOST_SETTINGS]]
-    return pairs + [("…", f"and {len(values) - len(pairs):,} more")] * (len(values) > len(pairs))
+def _config_line(frame: Frame, evaluation: Evaluation) -> str:
+    """Without constants, and with the options' short names."""
+    names = frame.option_names
+    settings = [
+        f"{clip(node.name, 40)}={names[position][value] if position in names else value_text(value)}"
+        for position, (node, value) in enumerate(zip(frame.result.space.nodes, evaluation.point, strict=True))
+        if value is not None and not is_constant(node)
+    ]
+    return clip(", ".join(settings), 400)
 
 
-def _pairs(pairs: Iterable[tuple[str, str]], kind: str) -> str:
-    items = "".join(
-        f"<div{' class=long' * (len(value) > 40)}><dt>{_text(name)}</dt><dd>{_text(value)}</dd></div>"
-        for name, value in pairs
-    )
-    return f'<dl class="{kind}">{items}</dl>'
+def _settings(metrics: Mapping[str, object]) -> list[tuple[str, str]]:
+    listed = [(clip(name, 80), shown(name, value)) for name, value in list(metrics.items())[:_MOST_SETTINGS]]
+    return listed + [("…", f"and {len(metrics) - len(listed):,} more")] * (len(metrics) > len(listed))
 
 
 def _sections(frame: Frame, specs: Mapping[str, Spec], rows: int) -> Iterator[str]:
@@ -110,16 +130,19 @@ def _sections(frame: Frame, specs: Mapping[str, Spec], rows: int) -> Iterator[st
         )
         return boxes and f'<div class="grid {kind}">{boxes}</div>'
 
+    if frame.ok.any():
+        top = number(frame.result.evaluations[frame.best_first[0]].budget)
+        intro = f"The results at budget {top}. Choose a point for its config."
+        intro += " The front is those that no other beats in every objective." * bool(frame.front)
+        yield section("front", "Trade-offs", intro, grid("tradeoff/", "halves") + _front(frame, rows))
     thinned = " Crowded charts show a sample, which includes the best." * (len(frame) > 1000)
     intro = "A score at a higher budget replaces one at a lower budget, so the line may step back."
-    yield _section(
-        "best", "Best score", intro * (len(frame.budgets) > 1) + thinned, grid("best_by", "halves")
-    )
-    yield _section(
+    yield section("best", "Best score", intro * (len(frame.budgets) > 1) + thinned, grid("best_by", "halves"))
+    yield section(
         "curves",
         "Learning curves",
         "Each line is a trial, up to the round where it left.",
-        grid("curves/", "thirds"),
+        grid("steps", "whole") + grid("curves/", "thirds"),
     )
     if (frame.following >= 0).any():
         verdict = verdict_of(frame, correlations_of(frame))
@@ -127,7 +150,7 @@ def _sections(frame: Frame, specs: Mapping[str, Spec], rows: int) -> Iterator[st
         intro = (
             "Only promoted trials can be compared. They are alike, so this understates what a round tells."
         )
-        yield _section(
+        yield section(
             "rounds", "Do early rounds predict later ones?", intro, body + grid("rank_corr", "whole")
         )
     intro = "Importance is how far the score moves across a parameter's range, in the trials' first round."
@@ -135,60 +158,90 @@ def _sections(frame: Frame, specs: Mapping[str, Spec], rows: int) -> Iterator[st
         intro = "There are too few different scores to tell which parameters matter."
     if len(frame.parameters) > MOST_CHARTS:
         intro += f" {MOST_CHARTS} of {len(frame.parameters):,} parameters are drawn."
-    yield _section(
+    yield section(
         "parameters", "Parameters", intro, grid("importance", "whole") + grid("parameter/", "thirds")
     )
-    yield _section("timeline", "Timeline", "Pauses of over a minute are left out.", grid("timeline", "whole"))
-    yield _section(
-        "failures", "Failures", "Grouped by cause. Open one for its first traceback.", _failures(frame.result)
-    )
-    intro = "Best first. Click a heading to sort, or a row to see its long values."
+    yield section("timeline", "Timeline", "Pauses of over a minute are left out.", grid("timeline", "whole"))
+    intro = "Grouped by cause. Open one for its configs and its first traceback."
+    yield section("failures", "Failures", intro, _failures(frame, rows))
+    intro = "Best first. Move an axis's ends to filter. Choose a heading to sort, or a row for its config."
     if rows < len(frame):
         intro += f" These are the best {rows:,} of {len(frame):,}; halve export gives them all."
-    yield _section("evaluations", "Evaluations", intro, _TABLE * bool(rows))
+    yield section("evaluations", "Evaluations", intro, _TABLE * bool(rows))
 
 
-def _section(anchor: str, heading: str, intro: str, body: str) -> str:
-    return body and f'<section id="{anchor}"><h2>{heading}</h2><p class="intro">{intro}</p>{body}</section>'
+def _front(frame: Frame, rows: int) -> str:
+    goal = frame.result.goal
+    if not (front := frame.front):
+        return ""
+    members = [front[i] for i in sorted(spread(list(map(goal.losses, front)), _MOST_OF_FRONT))]
+    lines = [
+        (
+            opener(e.trial_id, place, rows),
+            *(text(goal_text(e, goal, name)) for name in frame.values),
+            text(_config_line(frame, e)),
+        )
+        for e, place in zip(members, frame.place[frame.rows_of(members)], strict=True)
+    ]
+    headings = ["On the front", *(text(clip(name, 40)) for name in frame.values), "config"]
+    listed = f"{len(members)} of the {len(front):,} on the front are listed. " * (len(members) < len(front))
+    link = _SHOW.format("front", "Show the front in the table")
+    return f'<div class="card">{table(headings, lines)}<p class="rest">{listed}{link}</p></div>'
 
 
-def _failures(result: Result) -> str:
-    groups = failures(result)
+def _failures(frame: Frame, rows: int) -> str:
+    groups = frame.failures
     body = ""
-    for cause, evaluations in groups[:_MOST_CAUSES]:
-        first = evaluations[0]
-        where = f"Trial {first.trial_id} at budget {number(first.budget)}: {config_text(first)}"
+    for position, (name, evaluations) in enumerate(groups[:_MOST_CAUSES]):
+        listed = evaluations[:_MOST_FAILURES]
+        lines = [
+            (
+                opener(e.trial_id, place, rows),
+                number(e.budget),
+                text(_config_line(frame, e)),
+                text(clip(cause(e.error or ""), 200)),
+            )
+            for e, place in zip(listed, frame.place[frame.rows_of(listed)], strict=True)
+        ]
+        link = _SHOW.format(position, "Show this cause in the table") * (rows == len(frame))
         body += (
-            f"<details><summary><b>{len(evaluations):,}</b> {_text(clip(cause, 300))}</summary>"
-            f"<p>{_text(where)}</p><pre>{_text(first.error or '')}</pre></details>"
+            f"<details><summary><b>{len(evaluations):,}</b> <span>{text(clip(name, 300))}</span></summary>"
+            f"{table(('trial', 'budget', 'config', 'error'), lines)}<p>{link}</p>"
+            f"<pre>{text(listed[0].error or '')}</pre></details>"
         )
     if rest := groups[_MOST_CAUSES:]:
         count = counted(sum(len(group.evaluations) for group in rest), "more failure")
-        body += f"<p>{count}, from {counted(len(rest), 'other cause')}.</p>"
+        body += f'<p class="rest">{count}, from {counted(len(rest), "other cause")}.</p>'
     return body and f'<div class="card">{body}</div>'
 
 
 _CHART = '<div class="chart" data-chart="{}" style="min-height:{}px"></div>'
+_SHOW = '<button class="link" data-show="{}">{}</button>'
 _TABLE = (
-    '<div class="card"><div class="scroll"><table><thead></thead><tbody></tbody></table></div>'
-    '<div class="pager"><span></span><button>Previous</button><button>Next</button></div></div>'
+    '<div class="card"><div class="scroll" id="parallel"></div><form class="filters"></form>'
+    '<div class="scroll"><table id="rows"><thead></thead><tbody></tbody></table></div><div class="pager">'
+    '<span role="status"></span><button>Previous</button><button>Next</button></div></div>'
 )
 
 
 def figures(result: Result) -> dict[str, "Figure"]:
     """The report's charts as plotly figures. Those with nothing to show are left out.
 
-    The keys are ``best_by_spend``, ``best_by_time``, ``curves/<bracket>``, ``rank_correlation``,
-    ``importance``, ``parameter/<path>`` and ``timeline``.
+    The keys are ``best_by_spend``, ``best_by_time``, ``tradeoff/<metric>/<metric>``, ``steps``,
+    ``curves/<bracket>``, ``rank_correlation``, ``importance``, ``parameter/<path>`` and ``timeline``.
     """
     figure = plotly("graph_objects").Figure
-    return {name: figure(spec) for name, spec in charts(Frame(result)).items()}
+    frame = Frame(result)
+    return {name: figure(spec) for name, spec in charts(frame, importance_of(frame)).items()}
 
 
-def charts(frame: Frame, most_parameters: int | None = None) -> dict[str, Spec]:
-    importance = importance_of(frame)
+def charts(
+    frame: Frame, importance: Mapping[str, float], most_parameters: int | None = None
+) -> dict[str, Spec]:
     return (
         best_so_far(frame)
+        | tradeoffs(frame)
+        | step_curves(frame)
         | learning_curves(frame)
         | correlation_chart(correlations_of(frame))
         | importance_chart(importance)

@@ -5,19 +5,18 @@ from collections.abc import Mapping
 import numpy as np
 
 from .._space.nodes import Categorical, Distributed, Node, Numeric
-from .._util.text import clip
-from .._views.wording import shown
 from ._frame import Array, Frame
+from ._scales import score_axis
 from ._style import (
     ACCENT,
     FAILED,
+    MUTED,
     Spec,
-    budget_styles,
     chart,
     dots,
+    dots_by_budget,
     label,
     log_axis,
-    score_axis,
     titled,
     winner,
 )
@@ -51,18 +50,7 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
             title += f" (best {_MOST_OPTIONS} options)"
     active = ~np.isnan(x)
     rows = frame.sample(np.flatnonzero(active & frame.ok), _MOST_DOTS)
-    traces = []
-    for budget, colour, entry in budget_styles(frame):
-        own = rows[frame.budget[rows] == budget]
-        traces.append(
-            dots(
-                frame,
-                own,
-                x[own],
-                {"color": colour, "size": 6 if len(rows) < 400 else 4, "opacity": 0.8},
-                **entry,
-            )
-        )
+    traces = dots_by_budget(frame, rows, x, {"size": 6 if len(rows) < 400 else 4, "opacity": 0.8})
     if active[best := frame.best_first[:1]].all():
         traces.append(winner(frame, x[best]))
     failed = frame.sample(np.flatnonzero(active & ~frame.ok), _MOST_FAILURES)
@@ -70,16 +58,35 @@ def _against(frame: Frame, node: Node, values: Array) -> Spec:
     rug = dots(frame, failed, x[failed], tick, name="failed") | {"y": [0.02] * len(failed)}
     edge = {"range": [0, 1], "visible": False, "fixedrange": True}
     scores = score_axis(frame, rows)
+    rugs = [rug, *_off_scale(frame, rows, x, scores)]
     if isinstance(node, Numeric) or sum(map(len, axis["ticktext"])) <= 32:
         return chart(
-            title, [*traces, rug | {"yaxis": "y2"}], axis, scores, 280, yaxis2=edge | {"overlaying": "y"}
+            title,
+            [*traces, *(rug | {"yaxis": "y2"} for rug in rugs)],
+            axis,
+            scores,
+            280,
+            yaxis2=edge | {"overlaying": "y"},
         )
     # Long labels need a line each, so the chart lies on its side.
     tick["symbol"] = "line-ew"
     axis["range"] = axis["range"][::-1]
-    traces = [trace | {"x": trace["y"], "y": trace["x"]} for trace in [*traces, rug | {"xaxis": "x2"}]]
+    traces = [
+        trace | {"x": trace["y"], "y": trace["x"]}
+        for trace in [*traces, *(rug | {"xaxis": "x2"} for rug in rugs)]
+    ]
     height = max(280, 110 + 18 * len(axis["tickvals"]))
     return chart(title, traces, scores, axis, height, xaxis2=edge | {"overlaying": "x"})
+
+
+def _off_scale(frame: Frame, rows: Array, x: Array, scores: Spec) -> list[Spec]:
+    """Marks along the edge, so that it still shows where the scores diverged."""
+    low, high = scores.get("range", (-np.inf, np.inf))
+    own = np.log10(frame.score[rows]) if "type" in scores else frame.score[rows]
+    if not len(rows := frame.sample(rows[(own < low) | (own > high)], _MOST_FAILURES)):
+        return []
+    marks = dots(frame, rows, x[rows], {"symbol": "diamond", "size": 5, "color": MUTED}, name="off the scale")
+    return [marks | {"y": [0.02 if frame.result.goal.direction == "maximize" else 0.98] * len(rows)}]
 
 
 def _range_axis(node: Numeric, values: Array) -> Spec:
@@ -99,9 +106,8 @@ def _option_axis(frame: Frame, node: Categorical, values: Array) -> tuple[Array,
     options, first_seen = np.unique(ranked[~np.isnan(ranked)], return_index=True)
     options = np.sort(options[np.argsort(first_seen)][:_MOST_OPTIONS])
     x = np.where(np.isin(values, options), np.searchsorted(options, values), np.nan)
-    names = [clip(shown(node.name, node.shown[int(option)]), 22) for option in options]
-    if len(set(names)) < len(names):  # prompts often begin alike
-        names = [f"#{int(option)} {name}" for option, name in zip(options, names, strict=True)]
+    position = next(place for place, other in enumerate(frame.result.space.nodes) if other is node)
+    names = frame.options.names(position, options.astype(int).tolist(), 22)
     axis = {
         "tickvals": list(range(len(options))),
         "ticktext": [label(name, 28) for name in names],

@@ -16,21 +16,35 @@ from ._frame import Array, Frame
 Spec: TypeAlias = dict[str, Any]
 
 INK = "#1c2430"
+SOFT = "#5b6778"
+PAPER = "white"
 MUTED = "#9aa5b4"
 GRID = "#e9edf2"
 ACCENT = "#2563c9"
 WINNER = "#e8890c"
 FAILED = "#d63b3b"
 _RAMP = np.array([(160, 198, 230), (70, 160, 200), (37, 99, 201), (25, 32, 96)])  # from low budgets to high
+_DARK_RAMP = np.array([(84, 110, 146), (58, 146, 186), (96, 165, 250), (214, 232, 255)])
+_DARK = {
+    INK: "#e3e8ef",
+    SOFT: "#9fabbc",
+    PAPER: "#1a212b",
+    MUTED: "#6f7c8e",
+    GRID: "#2a3442",
+    ACCENT: "#6ea8fe",
+    FAILED: "#f27474",
+}
 _MOST_IN_LEGEND = 8
 _AXIS = {
     "gridcolor": GRID,
     "zeroline": False,
+    "exponentformat": "e",
+    "minexponent": 5,
     "automargin": True,
     "ticks": "outside",
     "ticklen": 4,
-    "tickcolor": "white",
-    "title": {"standoff": 8, "font": {"size": 12, "color": "#5b6778"}},
+    "tickcolor": PAPER,
+    "title": {"standoff": 8, "font": {"size": 12, "color": SOFT}},
 }
 
 
@@ -44,8 +58,8 @@ def chart(title: str, traces: list[Spec], x: Spec, y: Spec, height: int = 320, *
         "title": {"text": title, "x": 0, "xref": "container", "pad": {"l": 12}, "font": {"size": 14}},
         "template": {"layout": {"xaxis": _AXIS, "yaxis": _AXIS}},
         "font": {"family": "system-ui, sans-serif", "size": 12, "color": INK},
-        "paper_bgcolor": "white",
-        "plot_bgcolor": "white",
+        "paper_bgcolor": PAPER,
+        "plot_bgcolor": PAPER,
         "height": height,
         "margin": {"l": 56, "r": 16, "t": 44, "b": 44},
         "hovermode": "closest",
@@ -77,21 +91,31 @@ def compact(values: Array) -> list[float | None]:
     return [None if value != value else float(f"{value:.{digits}g}") for value in values.tolist()]
 
 
+def _budget_colours(frame: Frame, ramp: Array) -> list[str]:
+    places = np.linspace(0, 3, len(frame.budgets)) if len(frame.budgets) > 1 else [2] * len(frame.budgets)
+    return ["rgb({},{},{})".format(*(round(np.interp(p, range(4), part)) for part in ramp.T)) for p in places]
+
+
+def dark_colours(frame: Frame) -> dict[str, str]:
+    """What the page's dark theme puts in place of each colour."""
+    return _DARK | dict(zip(_budget_colours(frame, _RAMP), _budget_colours(frame, _DARK_RAMP), strict=True))
+
+
 def budget_styles(frame: Frame) -> list[tuple[float, str, Spec]]:
     """Each budget with its colour and its entry in a legend."""
     count = len(frame.budgets)
     styles = []
-    for position, budget in enumerate(frame.budgets):
-        place = position / (count - 1) * 3 if count > 1 else 2
-        red, green, blue = (round(np.interp(place, range(4), channel)) for channel in _RAMP.T)
+    for position, (budget, colour) in enumerate(
+        zip(frame.budgets, _budget_colours(frame, _RAMP), strict=True)
+    ):
         is_listed = count <= _MOST_IN_LEGEND or position in (0, count // 2, count - 1)
         entry = {"name": f"budget {number(as_int(budget), 4)}", "showlegend": is_listed}
-        styles.append((budget, f"rgb({red},{green},{blue})", entry))
+        styles.append((budget, colour, entry))
     return styles
 
 
 def dots(frame: Frame, rows: Array, x: Array, marker: Spec, **more: Any) -> Spec:
-    """Evaluations, with their scores up the page."""
+    """Evaluations, with their scores up the page. A click on one opens its row of the table."""
     return {
         "type": "scatter",
         "mode": "markers",
@@ -100,44 +124,66 @@ def dots(frame: Frame, rows: Array, x: Array, marker: Spec, **more: Any) -> Spec
         "marker": marker,
         "hovertext": hover(frame, rows),
         "hoverinfo": "text",
+        "customdata": frame.place[rows].tolist(),
         **more,
     }
 
 
+def dots_by_budget(frame: Frame, rows: Array, x: Array, marker: Spec) -> list[Spec]:
+    """A trace for each budget, and a hollow one for the infeasible. ``x`` has an entry for every row."""
+    traces = []
+    if len(infeasible := rows[~frame.feasible[rows]]):
+        hollow = marker | {"color": MUTED, "symbol": "circle-open"}
+        traces.append(dots(frame, infeasible, x[infeasible], hollow, name="infeasible"))
+    for budget, colour, entry in budget_styles(frame):
+        own = rows[(frame.budget[rows] == budget) & frame.feasible[rows]]
+        traces.append(dots(frame, own, x[own], marker | {"color": colour}, **entry))
+    return traces
+
+
+def leader_name(frame: Frame) -> str:
+    return "winner" if frame.feasible[frame.best_first[0]] else "nearest miss"
+
+
 def winner(frame: Frame, x: Array) -> Spec:
-    marker = {"symbol": "star", "size": 14, "color": WINNER, "line": {"color": "white", "width": 1}}
-    return dots(frame, frame.best_first[:1], x, marker, name="winner", cliponaxis=False)
+    """It is hollow if it is only the nearest miss."""
+    best = frame.best_first[:1]
+    marker = {"symbol": "star", "size": 14, "color": WINNER, "line": {"color": PAPER, "width": 1}}
+    if not frame.feasible[best[0]]:
+        marker |= {"symbol": "star-open", "line": {"width": 2}}
+    return dots(frame, best, x, marker, name=leader_name(frame), cliponaxis=False)
 
 
 def hover(frame: Frame, rows: Array) -> list[str]:
     evaluations = map(frame.result.evaluations.__getitem__, rows.tolist())
     return [
         f"trial {e.trial_id}, budget {budget_text(e)}: {'failed' if e.score is None else number(e.score)}"
+        + " (infeasible)" * bool(e.violation)
         for e in evaluations
     ]
 
 
-def score_axis(frame: Frame, rows: Array, worst: float | None = None, drawn: Array | None = None) -> Spec:
-    """A few diverged trials must not flatten the rest, so the scale is logarithmic or cut short if need be.
-
-    ``worst`` is a loss past which nothing need be seen. Charts that share a scale give their ``drawn`` rows.
-    """
-    losses = frame.loss[rows]
-    is_minimized = frame.result.goal.direction == "minimize"
-    best = losses.min()
-    typical = np.quantile(losses, 0.85, method="lower")
-    if is_minimized and best > 0 and typical > 100 * best:
-        return titled("score") | log_axis(best, min(losses.max(), typical * 1e4), padding=0.08)
-    if worst is None or worst <= best:
-        is_flattened = len(losses) >= 8 and 0 < 10 * (typical - best) < losses.max() - best
-        worst = best + 4 * (typical - best) if is_flattened else losses.max()
-    worst = losses[losses <= worst].max()
-    if worst == best:
-        return titled("score")
-    ends = np.array([best, worst]) + np.array([-0.08, 0.08]) * (worst - best)
-    hidden = int((frame.loss[rows if drawn is None else drawn] > ends[1]).sum())
-    title = f"score ({hidden:,} off the scale)" if hidden else "score"
-    return titled(title, range=np.sort(ends if is_minimized else -ends).tolist())
+def limit_lines(frame: Frame, name: str, axis: str) -> list[Spec]:
+    """A line across the chart for each limit on the metric that is drawn along ``axis``."""
+    across = "y" if axis == "x" else "x"
+    return [
+        {
+            "type": "line",
+            f"{axis}0": limit,
+            f"{axis}1": limit,
+            f"{across}ref": "paper",
+            f"{across}0": 0,
+            f"{across}1": 1,
+            "line": {"color": FAILED, "width": 1, "dash": "dash"},
+            "label": {
+                "text": f"limit {limit:g}",
+                "textposition": "end",
+                "yanchor": "bottom",
+                "font": {"size": 11, "color": FAILED},
+            },
+        }
+        for limit in frame.limits(name)
+    ]
 
 
 def log_axis(low: float, high: float, padding: float) -> Spec:
