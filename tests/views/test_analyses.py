@@ -207,6 +207,12 @@ def test_diverged_scores_do_not_flatten_the_charts(sign, share, diverged):
     assert min(trace(figures["parameter/x"], "off the scale").x) > 1 - share
 
 
+def test_a_first_round_that_is_far_behind_is_not_taken_for_diverged():
+    plan = halve.Plan.hyperband(9)
+    result = sweep(lambda config, budget: 10 / budget + config["idle"], SPACE, plan).run_sync()
+    assert report.figures(result)["curves/0"].layout.yaxis.title.text == "score"
+
+
 def test_scores_that_span_decades_get_a_log_axis():
     result = sweep(lambda config: config["lr"], SPACE, halve.Plan.flat(60)).run_sync()
     axis = report.figures(result)["parameter/lr"].layout.yaxis

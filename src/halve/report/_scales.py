@@ -19,7 +19,10 @@ def score_axis(frame: Frame, rows: Array, worst: float | None = None, drawn: Arr
     goal = frame.result.goal
     leader = frame.score[frame.best_first[:1]].tolist()
     shown = frame.score[rows if drawn is None else drawn]
-    return value_axis(frame, goal.score_name, frame.score[rows], leader, worst, shown)
+    # A round that is behind the next as a whole has not diverged.
+    rounds = [frame.loss[rows[frame.budget[rows] == budget]] for budget in frame.budgets]
+    sound = max((own.min() for own in rounds if len(own) >= _FEWEST / 2), default=-np.inf)
+    return value_axis(frame, goal.score_name, frame.score[rows], leader, worst, shown, sound)
 
 
 def value_axis(
@@ -29,11 +32,12 @@ def value_axis(
     kept: Sequence[float],
     worst: float | None = None,
     drawn: Array | None = None,
+    sound: float = -np.inf,
 ) -> Spec:
     """The scale is logarithmic or cut short if need be, but always takes in the values that are ``kept``."""
     sign = -1 if frame.is_maximized(name) else 1
     losses = np.sort(sign * values)
-    losses = losses[: _before_jump(losses)]
+    losses = losses[: _before_jump(losses, sound)]
     wanted = sign * np.array(kept)
     best = np.append(wanted, losses[0]).min()
     is_log = sign > 0 and best > 0 and np.exp(_typical(np.log(losses))) > 100 * best
@@ -53,14 +57,14 @@ def value_axis(
     return titled(label(name, 40) + f" ({hidden:,} off the scale)" * bool(hidden)) | axis
 
 
-def _before_jump(losses: Array) -> int:
-    """How many of the sorted losses come before a gap that is far wider than their own spread."""
+def _before_jump(losses: Array, sound: float) -> int:
+    """How many of the sorted losses come before a gap past ``sound`` that is far wider than their spread."""
     distances = losses - losses[0]
     n_distinct = np.cumsum(np.diff(losses, prepend=-np.inf) > 0)
     # Less is needed once most are behind, as for trials that stayed at the accuracy of a guess.
     is_most = (np.arange(len(losses)) >= len(losses) / 2) & (n_distinct >= 12)
     bars = np.where(is_most, _JUMP_AFTER_MOST, _JUMP) * distances
-    is_jump = (distances[1:] > bars[:-1]) & (n_distinct[:-1] >= 4)
+    is_jump = (distances[1:] > bars[:-1]) & (n_distinct[:-1] >= 4) & (losses[:-1] >= sound)
     if losses[0] > 0:  # such gaps are usual among values that span decades
         is_jump &= losses[:-1] < 100 * losses[0]
     is_jump[: max(int(_SOUND * len(losses)) - 1, 0)] = False

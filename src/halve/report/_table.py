@@ -41,7 +41,7 @@ def table_data(frame: Frame, importance: Mapping[str, float]) -> tuple[str, int]
     if rows > 1000:  # an estimate, so that the full work is seldom done twice
         for parameter in probe["parameters"]:
             parameter.pop("options", None)  # which don't grow with the rows
-        rows = min(rows, int(1.3 * _MOST_BYTES * len(sample) / len(packed(probe))))
+        rows = min(rows, int(1.5 * _MOST_BYTES * len(sample) / len(packed(probe))))
     while len(data := packed(_table(frame, order[:rows], axes))) > _MOST_BYTES and rows:
         rows = int(rows * 0.9 * _MOST_BYTES / len(data))
     return data, rows
@@ -142,7 +142,7 @@ def _metrics(frame: Frame, evaluations: list[Evaluation]) -> dict[str, list[Any]
 
 
 def _parameter(frame: Frame, position: int, node: Node, coordinates: Sequence[Any]) -> dict[str, Any]:
-    """Its coordinates are whole numbers, which index its ``options`` if it has any, or else packed doubles."""
+    """Its coordinates are packed doubles, or whole numbers, which index its ``options`` if it has any."""
     parameter: dict[str, Any] = {"keys": node.keys, "path": printable(node.path[-200:])}
     used = set(coordinates) - {None}
     if isinstance(node, Numeric) and _fit_doubles(used, int if node.integer else float):
