@@ -159,6 +159,12 @@ def test_failures_are_grouped_by_cause_whatever_their_particulars():
     ]
 
 
+def test_failures_that_differ_in_an_exit_status_are_kept_apart():
+    command = halve.Command(["sh", "-c", "echo score 1; exit $0", "{status}"], score=r"score (\S+)")
+    result = sweep(command, {"status": [0, 3, 137]}, halve.Plan.flat(3), sampler=Grid()).run_sync()
+    assert [len(group.evaluations) for group in report.failures(result)] == [1, 1]
+
+
 @pytest.mark.parametrize("depth", [1, 2])
 def test_a_task_groups_failure_is_named_by_the_error_inside(depth):
     def objective(config, trial):
