@@ -11,7 +11,7 @@ import numpy as np
 import picking
 import pool
 
-from halve._scheduling.race.decision import decide
+from halve._scheduling.race.decision import budgets_for, decide
 
 POOLS = {"main": pool.MAIN, "hard": pool.HARD, "held-out": pool.HELD_OUT}
 BANDS = (0, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95)
@@ -23,22 +23,22 @@ class Race(NamedTuple):
     claims: list[tuple[float, bool]]  # after each round: the confidence, and whether the leader was good
 
 
-def race(scores, prices=None, confidence=0.95, width=32, total=None):
+def race(scores, prices=None, confidence=0.95, width=64, total=None, tolerance=0.01):
     n_prompts, n_examples = scores.shape
-    reached, evaluations, claims = np.zeros(n_prompts, int), 0, []
+    rungs = np.array(budgets_for(n_prompts, n_examples, width, total or np.inf))
+    reached, evaluations, claims = np.full(n_prompts, rungs[0]), n_prompts, []
     is_good = pool.within_a_point(scores)
     while True:
         decision = decide(
             [row[:n] for row, n in zip(scores, reached.tolist(), strict=True)],
             prices,
-            n_examples=n_examples,
-            tolerance=0.01,
+            rungs=rungs,
+            tolerance=tolerance,
             confidence=confidence,
             width=width,
-            calls_left=None if total is None else total - reached.sum(),
+            calls_left=(total or np.inf) - reached.sum(),
         )
-        if decision.leader is not None:
-            claims.append((decision.confidence, is_good[decision.leader]))
+        claims.append((decision.confidence, is_good[decision.leader]))
         if not decision.budgets:
             return Race(reached, evaluations, claims)
         reached[list(decision.budgets)] = list(decision.budgets.values())
@@ -132,7 +132,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=400)
     parser.add_argument("--prompts", type=int, default=100)
     parser.add_argument("--confidence", type=float, default=0.95)
-    parser.add_argument("--width", type=int, default=32, help="the fewest calls in a round")
+    parser.add_argument("--width", type=int, default=64, help="the fewest calls in a round")
     parser.add_argument("--total", type=int, help="spend this many calls, however sure the race is")
     options = parser.parse_args()
     if options.quick:

@@ -80,7 +80,8 @@ else:
         if name == "__version__":
             return import_module("importlib.metadata").version(__name__)
         if name not in _HOMES:
-            raise AttributeError(f"module 'halve' has no attribute {name!r}")
+            hint = f"; it is halve.executors.{name}" if name in ("Dask", "Processes") else ""
+            raise AttributeError(f"module 'halve' has no attribute {name!r}{hint}")
         globals()[name] = value = getattr(import_module(_HOMES[name], __name__), name)
         return value
 

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import field, frozen
@@ -11,7 +12,7 @@ from attrs import field, frozen
 from ._calls.command import Command
 from ._calls.examples import OverExamples
 from ._calls.objective import BoundObjective
-from ._model.goal import Directions, Requirements
+from ._model.goal import Directions, Goal, Requirements
 from ._model.limits import Limits
 from ._model.plan import Plan
 from ._model.result import Result
@@ -63,7 +64,7 @@ class Sweep:
         executor: where to run the objective, if not on the caller's loop or in threads.
         valid: takes a config, and says whether it may be run. One that it rejects costs no slot.
         initial_configs: the configs of the first trials.
-        warm_start: an earlier result that the sampler learns from.
+        warm_start: an earlier result that the sampler learns from. Over examples, its calls are reused too.
         version: your label for the objective. A checkpoint of another version is refused.
         accept_changes: resume although the objective's code was edited. Its failures run again.
         progress: whether to show progress on stderr; by default, in terminals and notebooks.
@@ -141,20 +142,39 @@ class Sweep:
 
         return watch(self._run)
 
+    async def confirm(self, result: Result, top: int = 5, repeats: int = 5) -> Result:
+        """Run the ``top`` leaders of its ``result`` again, ``repeats`` times each, at the top budget.
+
+        A winner's score is partly luck. The new result has an evaluation for each leader, whose score is the
+        mean of new calls on fresh seeds. Its ``compare()`` is a paired test of the best two.
+        If the sweep has a checkpoint, this gets one beside it, and resumes from that.
+        """
+        from ._runner.confirmation import confirming
+
+        return await self._carry_out(confirming(self._setup, result, top, repeats), None, lambda _: None)
+
+    def confirm_sync(self, result: Result, top: int = 5, repeats: int = 5) -> Result:
+        """``confirm``, from code that is not async."""
+        from ._runner.entry import run_blocking
+
+        return run_blocking(partial(self.confirm, result, top, repeats))
+
     async def _run(self, watcher: Callable[[Event], None] | None) -> Result:
+        with self._leaving_result(), RUN_HOOKS[-1](self) as sweep:
+            return await sweep._carry_out(sweep._setup, watcher, self._results.append)
+
+    async def _carry_out(
+        self, setup: Setup, watcher: Callable[[Event], None] | None, keep: Callable[[Result], None]
+    ) -> Result:
         from ._runner.run import run
         from ._views.logs import log_listener
         from ._views.progress import showing_progress
 
-        with (
-            self._leaving_result(),
-            RUN_HOOKS[-1](self) as sweep,
-            showing_progress(sweep.progress) as progress,
-        ):
-            async with delivering(tuple(sweep.listeners), sweep._setup.objective.secrets) as deliver:
+        with showing_progress(self.progress) as progress:
+            async with delivering(tuple(self.listeners), setup.objective.secrets) as deliver:
                 watchers = [each for each in (watcher, log_listener(), deliver) if each is not None]
                 listeners = watchers if progress is None else [*watchers, progress]
-                return await run(sweep._setup, listeners, bool(watchers), self._results.append)
+                return await run(setup, listeners, bool(watchers), keep)
 
     @contextmanager
     def _leaving_result(self) -> Iterator[None]:
@@ -191,6 +211,7 @@ def _checked(sweep: Sweep) -> Setup:
     if sweep.score_from not in ("last", "best"):
         raise DefinitionError(f"score_from must be 'last' or 'best', not {brief(sweep.score_from)}")
     _check_budgets(objective, sweep.plan)
+    _check_goal(objective, definition.goal)
     for name, kinds, wanted in (
         ("limits", Limits, "a Limits(...)"),
         ("accept_changes", bool, "True or False"),
@@ -234,3 +255,19 @@ def _check_budgets(objective: BoundObjective, plan: Plan) -> None:
             "write (config, budget), or (config, trial) and report each step, or yield a score after each, "
             "or use Plan.flat"
         )
+
+
+def _check_goal(objective: BoundObjective, goal: Goal) -> None:
+    has_on_error = objective.dataset is not None and objective.dataset.on_error is not None
+    if has_on_error and (goal.score_name == "cost" or "score" in goal.metric_names):
+        raise DefinitionError(
+            f"on_error would give a failed example its {goal.score_name!r}, as that is the first objective. "
+            "Put the quality of the answers first in direction"
+        )
+    pattern = objective.command and objective.command.score
+    if objective.command and pattern and not objective.command.prefers_reports:
+        for name in goal.metric_names:
+            if name not in pattern.groupindex:
+                raise DefinitionError(
+                    f"the goal names {name!r}, so the score's pattern needs (?P<{name}>...)"
+                )

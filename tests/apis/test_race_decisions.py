@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from halve._scheduling.race.decision import decide, ladder
+from halve._scheduling.race.decision import budgets_for, decide, ladder
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -17,15 +17,15 @@ def pool(seed, n_candidates=12, n_examples=400, spread=0.6):
     return (rng.random(logits.shape) < expit(logits)).astype(float)
 
 
-def race(scores, prices=None, total=None, **settings):
+def race(scores, prices=None, total=np.inf, **settings):
     """Each decision with the budgets that it was made from, checked against what the engine relies on."""
-    settings = {**SETTINGS, "n_examples": scores.shape[1], **settings}
-    reached = np.zeros(len(scores), int)
+    settings = SETTINGS | settings
+    rungs = np.array(budgets_for(*scores.shape, settings["width"], total))
+    reached = np.full(len(scores), rungs[0])
     rounds = []
     while True:
-        left = None if total is None else total - reached.sum()
         seen = [row[:n] for row, n in zip(scores, reached, strict=True)]
-        decision = decide(seen, prices, calls_left=left, **settings)
+        decision = decide(seen, prices, rungs=rungs, calls_left=total - reached.sum(), **settings)
         rounds.append((decision, reached.copy()))
         assert 0 <= decision.confidence <= 1
         if not decision.budgets:
@@ -46,7 +46,7 @@ def is_good(scores, candidate):
 
 def test_the_stated_confidence_is_met_at_the_end_and_on_the_way():
     pools = [pool(seed) for seed in range(60)]
-    races = [[(d.confidence, is_good(s, d.leader)) for d, _ in race(s, width=100)[1:]] for s in pools]
+    races = [[(d.confidence, is_good(s, d.leader)) for d, _ in race(s, width=100)] for s in pools]
     stated, good = np.array([claims[-1] for claims in races]).T
     assert stated.min() >= 0.95
     assert good.mean() >= 0.9
@@ -68,7 +68,7 @@ def test_the_calls_go_to_those_that_could_win():
 
 def test_the_leader_has_the_best_plain_mean_at_the_highest_budget():
     scores = pool(1)
-    for decision, reached in race(scores)[1:]:
+    for decision, reached in race(scores):
         totals = np.where(reached == reached.max(), scores[:, : reached.max()].sum(axis=1), -1)
         assert decision.leader == totals.argmax()
 
@@ -78,7 +78,7 @@ def test_a_decision_depends_on_its_arguments_alone_and_leaves_them_alone():
     scores.flags.writeable = False
     for decision, reached in reversed(race(scores)):
         seen = [row[:n].tolist() for row, n in zip(scores, reached, strict=True)]
-        assert decide(seen, n_examples=400, **SETTINGS) == decision
+        assert decide(seen, rungs=ladder(400), **SETTINGS) == decision
 
 
 @pytest.mark.parametrize(("scale", "shift"), [(2.0**-900, 0), (2.0**1023, 0), (4, -1e6)])
@@ -109,7 +109,7 @@ def test_more_confidence_and_less_tolerance_take_more_calls():
 def test_cheap_calls_are_preferred():
     scores = pool(5, spread=0.2)
     seen = [row[:50] for row in np.vstack([scores, scores])]
-    decision = decide(seen, [1] * 12 + [100] * 12, n_examples=400, **SETTINGS)
+    decision = decide(seen, [1] * 12 + [100] * 12, rungs=ladder(400), **SETTINGS)
     extra = np.array([decision.budgets.get(i, 50) - 50 for i in range(24)])
     assert (extra[:12] >= extra[12:]).all()
     assert extra[:12].sum() > 2 * extra[12:].sum()
@@ -126,32 +126,25 @@ def test_free_calls_leave_the_race_to_end_as_usual():
     assert reached.sum() < 3000
 
 
-@pytest.mark.parametrize("total", [1, 2, 11, 12, 40, 300, 1000])
+@pytest.mark.parametrize("total", [12, 40, 300, 1000])
 def test_a_limited_number_of_calls_is_spent_and_never_passed(total):
     decision, reached = outcome(pool(7, spread=0.2), total=total, confidence=1)
     assert 0.9 * total - 1 <= reached.sum() <= total
     assert reached[decision.leader] == reached.max()
-    assert decision.confidence <= (reached > 0).mean()
 
 
 def test_a_failed_candidate_is_out():
     scores = pool(8)
-    others = decide([row[:30] for row in scores[1:]], n_examples=400, **SETTINGS)
-    decision = decide([None, *(row[:30] for row in scores[1:])], n_examples=400, **SETTINGS)
+    others = decide([row[:30] for row in scores[1:]], rungs=ladder(400), **SETTINGS)
+    decision = decide([None, *(row[:30] for row in scores[1:])], rungs=ladder(400), **SETTINGS)
     assert decision == (others.leader + 1, others.confidence, {i + 1: n for i, n in others.budgets.items()})
-    assert decide([None, None], n_examples=400, **SETTINGS) == (None, 0, {})
-    assert decide([None, scores[0, :30]], n_examples=400, **SETTINGS) == (1, 1, {})
-
-
-def test_a_candidate_without_scores_starts_before_the_race_can_end():
-    decision = decide([np.ones(400), np.zeros(400), []], n_examples=400, **SETTINGS)
-    assert (decision.leader, list(decision.budgets)) == (0, [2])
-    assert decision.confidence == pytest.approx(2 / 3)
+    assert decide([None, None], rungs=ladder(400), **SETTINGS) == (None, 0, {})
+    assert decide([None, scores[0, :30]], rungs=ladder(400), **SETTINGS) == (1, 1, {})
 
 
 def test_one_candidate_is_scored_once():
     rounds = race(pool(9, 1))
-    assert len(rounds) == 2
+    assert len(rounds) == 1
     assert rounds[-1][0] == (0, 1, {})
 
 
@@ -197,7 +190,7 @@ def test_one_early_disaster_does_not_put_the_best_out():
 def test_a_near_copy_of_the_leader_is_settled_sooner_than_an_equal_stranger():
     leader = pool(14, 1, 300)[0]
     stranger = np.random.default_rng(0).permutation(leader)
-    near, far = (decide([leader, other], n_examples=2000, **SETTINGS) for other in (leader, stranger))
+    near, far = (decide([leader, other], rungs=ladder(2000), **SETTINGS) for other in (leader, stranger))
     assert near.confidence > 0.95
     assert far.confidence < 0.7
 
@@ -205,9 +198,9 @@ def test_a_near_copy_of_the_leader_is_settled_sooner_than_an_equal_stranger():
 def test_many_candidates_and_many_examples():
     rng = np.random.default_rng(15)
     wide = decide(
-        list(rng.random((10_000, 5)) + rng.normal(0, 0.1, (10_000, 1))), n_examples=100_000, **SETTINGS
+        list(rng.random((10_000, 5)) + rng.normal(0, 0.1, (10_000, 1))), rungs=ladder(100_000), **SETTINGS
     )
     assert wide.confidence < 0.5
     assert 32 <= len(wide.budgets) < 5000
-    long = decide(list(rng.random((2, 50_000))), n_examples=100_000, **SETTINGS)
+    long = decide(list(rng.random((2, 50_000))), rungs=ladder(100_000), **SETTINGS)
     assert long.confidence > 0.99

@@ -149,7 +149,7 @@ def test_the_whole_front_keeps_its_saved_state(checkpoint):
         ({"accuracy": 1, "secs": 1}, "'seconds' is an objective, but the result has only .*secs"),
         ({"accuracy": 1, "seconds": "1"}, "'seconds' is an objective, so it must be a number, not '1'"),
         ({"accuracy": 1, "seconds": None}, "must be a number, not None"),
-        ({"acc": 1, "seconds": 1}, "needs a 'accuracy'"),
+        ({"acc": 1, "seconds": 1}, "needs the key 'accuracy'"),
         (0.5, "'seconds' is an objective"),
     ],
 )
@@ -227,6 +227,7 @@ def test_with_nothing_feasible_there_is_only_a_nearest_miss(checkpoint, capsys):
     assert (result.finished, result.best, result.front) == (True, None, [])
     quickest = min(result.evaluations, key=lambda e: (e.metrics["seconds"], -e.score))
     assert f"The nearest miss is trial {quickest.trial_id}," in capsys.readouterr().err
+    assert f"The nearest miss is trial {quickest.trial_id}," in repr(result)
     command_line("status", checkpoint, "--json")
     assert json.loads(capsys.readouterr().out)["nearest_miss"]["trial_id"] == quickest.trial_id
 
@@ -242,7 +243,41 @@ def test_over_examples_a_price_is_a_mean():
         direction={"score": "maximize", "cost": "minimize"},
         require={"cost": (None, 16)},
     ).run_sync()
-    assert [e.config["model"] for e in result.front] == [4, 3, 2, 1]
+    assert [(e.config["model"], e.metrics["mean_cost"]) for e in result.front] == [
+        (n, n * n) for n in (4, 3, 2, 1)
+    ]
+
+
+def test_a_failed_example_makes_a_config_neither_cheaper_nor_better():
+    def flaky(config, example):
+        return {"score": float("nan") if example % 2 else 1, "cost": 1}
+
+    objective = halve.over_examples(flaky, range(10), on_error=0)
+    tuned = sweep(
+        objective, halve.Plan.flat(1, budget=10), direction="maximize", require={"cost": (None, 0.6)}
+    )
+    assert tuned.run_sync().best is None
+    with pytest.raises(halve.DefinitionError, match="Put the quality of the answers first"):
+        attrs.evolve(tuned, direction={"cost": "minimize", "score": "maximize"})
+
+
+def test_a_band_on_a_growing_metric():
+    def growing(config, budget):
+        return {"score": config["w"], "size": config["w"] * budget}
+
+    options = {"direction": "maximize", "require": {"size": (120, 200)}, "sampler": samplers.Grid()}
+    result = sweep(growing, halve.Plan.successive_halving(27), {"w": range(1, 28)}, **options).run_sync()
+    assert result.best.config == {"w": 7}
+
+
+def test_objectives_may_be_reported_by_name_and_the_score_returned():
+    def named(config, trial):
+        for step in range(1, 10):
+            trial.report(**train(config, step))
+        return train(config, 9)["accuracy"]
+
+    options = {"sampler": samplers.Random()}
+    assert pairs(sweep(named, **options).run_sync().front) == pairs(sweep(**options).run_sync().front)
 
 
 def test_progress_status_and_exports_show_the_front(checkpoint, tmp_path, capsys):

@@ -162,3 +162,24 @@ def test_its_checkpoint_resumes_and_loads_without_configspace(tmp_path):
     )
     loaded = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert loaded.stdout.strip() == str(configs(result)), loaded.stderr
+
+
+@pytest.mark.parametrize("way", ["group", "branch", "pin the first", "pin the last"])
+def test_a_forbidden_clause_holds_wherever_the_space_is_put(way):
+    import ConfigSpace
+
+    source = ConfigSpace.ConfigurationSpace({"a": ["x", "y"], "b": ["x", "y"], "c": (0.0, 1.0)})
+    clauses = (ConfigSpace.ForbiddenEqualsClause(source[name], "x") for name in "ab")
+    source.add(ConfigSpace.ForbiddenAndConjunction(*clauses))
+    space = {
+        "group": {"model": source},
+        "branch": {"kind": halve.Branch({"one": source})},
+        "pin the first": halve.interop.from_configspace(source) | {"a": "x"},
+        "pin the last": halve.interop.from_configspace(source) | {"b": "x"},
+    }[way]
+    options = {"direction": "maximize", "sampler": halve.samplers.Random()}
+    result = halve.Sweep(lambda config: 0, space, halve.Plan.flat(40), **options).run_sync()
+    pairs = {
+        (config["a"], config["b"]) for config in (e.config.get("model", e.config) for e in result.evaluations)
+    }
+    assert pairs and ("x", "x") not in pairs

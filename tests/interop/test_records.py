@@ -72,7 +72,7 @@ def original():
 
 def exported(result, path):
     file = io.StringIO(newline="")
-    writer_for(path)(result, file)
+    writer_for(by_example=False, output=path)(result, file)
     file.seek(0)
     return file
 

@@ -98,6 +98,7 @@ def test_a_scikit_learn_search_finds_its_fits(samples, target, monkeypatch):
 
 def test_the_shuffle_and_the_fingerprint_of_examples():
     objective = halve.over_examples(lambda config, example: 0, [{"y": y} for y in range(9)])
+    objective = objective.shuffled(by_content=False)
     header = json.loads((SAMPLES / "examples.jsonl").read_text().partition("\n")[0])
     assert [example["y"] for example in objective.examples] == [4, 7, 3, 1, 0, 8, 6, 2, 5]
     assert objective.fingerprint == header["examples"]

@@ -3,7 +3,6 @@
 import math
 import random
 import re
-from types import SimpleNamespace
 
 import pytest
 from attrs import evolve
@@ -284,30 +283,38 @@ def test_a_long_traceback_keeps_its_end(tmp_path):
     assert shown.startswith("It began") and shown.endswith("It ended") and len(shown) < 9000
 
 
-def scored(index, score, answer="yes", example=None, error=None):
-    return SimpleNamespace(index=index, example=example, score=score, metrics={"answer": answer}, error=error)
-
-
-@pytest.mark.parametrize(
-    ("direction", "counts"), [("maximize", ["3", "1", "1"]), ("minimize", ["2", "2", "1"])]
-)
-def test_the_examples_on_which_the_leaders_disagree(result, direction, counts):
+@pytest.mark.parametrize("direction", ["maximize", "minimize"])
+def test_the_examples_on_which_the_leaders_disagree(direction):
     key = "sk-" + "a1B2" * 8
-    example = {"question": SCRIPT_TAG, "api_key": "swordfish9", "hint": f"use {key}"}
-    first = [
-        scored(0, 1, example=example),
-        *(scored(n, score) for n, score in enumerate([1, 0, 1, 1, 1, 1], 1)),
+    examples = [
+        {"n": n, "question": SCRIPT_TAG, "api_key": "swordfish9", "hint": f"use {key}"} for n in range(6)
     ]
-    second = [scored(0, 0, "no\tway"), scored(1, 0), scored(2, 1), scored(3, 1), scored(4, 1, "aye")]
-    second.append(scored(6, None, error="OSError: no disk"))
-    leaders = result.leaderboard(2)
-    html = disagreements(evolve(result, direction=direction).goal, *leaders, first, second)
-    assert (
-        "differ on 4 of the 6 examples" in html
-        and re.findall(r" on (\d) examples?</summary>", html) == counts
-    )
-    assert set(re.findall(r"examples\[(\d)\]", html)) == set("01246")
-    assert all(part in html for part in ("&lt;/script&gt;", "answer: no\tway", "OSError: no disk"))
+    scores = {"a": [1, 1, 1, 0, 1, 1], "b": [0, 0, 0, 1, 1, 1]}
+
+    def score_one(config, example):
+        answer = "no\tway" if (config["prompt"], example["n"]) == ("b", 4) else "yes"
+        return {"score": scores[config["prompt"]][example["n"]], "answer": answer}
+
+    objective = halve.over_examples(score_one, examples)
+    sweep = halve.Sweep(objective, {"prompt": ["a", "b"]}, halve.Plan.flat(2, budget=6), direction=direction)
+    html = disagreements(sweep.run_sync())
+    assert "differ on 4 of the 6 examples" in html
+    assert re.findall(r" on (\d) examples?</summary>", html) == ["3", "1", "1"]
+    assert set(re.findall(r"examples\[(\d)\]", html)) == set("01234")
+    assert all(part in html for part in ("&lt;/script&gt;", "answer: no\tway"))
     assert not any(part in html for part in (SCRIPT_TAG, key, "swordfish9"))
-    assert "agree on every example" in disagreements(result.goal, *leaders, first, first)
-    assert disagreements(result.goal, *leaders, first, []) == ""
+
+
+def test_a_race_and_its_confirmation_have_reports(tmp_path):
+    objective = halve.over_examples(lambda config, n: noise(config, n) + config["skill"], range(200))
+    sweep = halve.Sweep(
+        objective, {"skill": [0, 0.2, 0.3, 1, 1.1]}, halve.Plan.race(200), direction="maximize"
+    )
+    result = sweep.run_sync()
+    for shown, claim in (
+        (result, "Confidence: "),
+        (sweep.confirm_sync(result, 2, 1), "on 200 shared examples"),
+    ):
+        report.write(shown, tmp_path / "race.html")
+        page = (tmp_path / "race.html").read_text()
+        assert claim in page and "Where the winner and the runner-up disagree" in page

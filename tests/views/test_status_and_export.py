@@ -3,6 +3,7 @@ import csv
 import gc
 import io
 import os
+import re
 import subprocess
 import sys
 import time
@@ -91,7 +92,12 @@ def test_status_keeps_awkward_text_as_text_within_80_columns(awkward):
     path, result = awkward
     env = os.environ | {"FORCE_COLOR": "1", "NO_COLOR": "1", "TERM": "dumb", "COLUMNS": "80"}
     shown = command("status", path, env=env).stdout
-    assert "\x1b" not in shown and "\x07" not in shown and max(map(cells, shown.splitlines())) <= 80
+    assert "\x1b" not in shown and "\x07" not in shown
+    winner, *_ = re.findall(
+        r"(?m)^Best score.*\n(?:  .*\n)+", shown
+    )  # its config is exact, and is not wrapped
+    assert max(map(cells, shown.replace(winner, "").splitlines())) <= 80
+    assert f"  {result.best.config['x']!r}\n" in winner
     assert SCRIPT_TAG in shown and "[/bold]" in shown and r"\x1b[31mred" in shown
     failed = [e for e in result.evaluations if e.score is None]
     assert shown.count("ValueError") == 1

@@ -48,6 +48,7 @@ class BoundObjective:
     seed: int
     max_budget: int
     score_name: str
+    trials_per_seed: int = 1  # a confirmation pairs its trials
     environment: Mapping[str, str] = field(factory=dict)  # a command's, unless the variables are set
 
     @classmethod

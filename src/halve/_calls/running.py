@@ -75,7 +75,7 @@ class RunningCall(Link):
     def trial(self) -> Trial:
         self._is_used = True
         call = self.call
-        seed = trial_seed(self.objective.seed, call.trial_id)
+        seed = trial_seed(self.objective.seed, call.trial_id // self.objective.trials_per_seed)
         return Trial(call.trial_id, seed, self.objective.max_budget, call.folders, self)
 
     @property

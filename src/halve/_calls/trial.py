@@ -99,8 +99,8 @@ class Trial:
             self._folders = Folders(tempfile.mkdtemp(prefix="halve-"))
         return self._folders.made_save_dir()
 
-    def report(self, score: Any, step: int | None = None, **metrics: Any) -> None:
-        """Report the score after a step, with any other metrics.
+    def report(self, score: Any = None, step: int | None = None, **metrics: Any) -> None:
+        """Report the score after a step, with any other metrics. Several objectives may all go by name.
 
         ``step`` is the budget reached, by default one more than before. At the end of a round, this waits
         until the trial is promoted. Call it from a plain function or a thread, and not on the event loop.
@@ -108,7 +108,9 @@ class Trial:
         Raises:
             Eliminated: the trial is to stop here. Let it pass, and save or clean up in a ``finally``.
         """
-        if metrics:
+        if metrics and score is None:
+            score = metrics
+        elif metrics:
             score = {**score, **metrics} if isinstance(score, Mapping) else {"score": score, **metrics}
         self._link.report(score, step)
 

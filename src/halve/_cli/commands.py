@@ -85,16 +85,19 @@ def logs(checkpoint: Path, trial: int, /) -> None:
 
 
 @app.command(sort_key=4)
-def export(checkpoint: Path, /, *, output: Annotated[Path, Parameter(alias="-o")]) -> None:
+def export(
+    checkpoint: Path, /, *, output: Annotated[Path, Parameter(alias="-o")], examples: bool = False
+) -> None:
     """Write every evaluation to a CSV or JSON file.
 
     Args:
         checkpoint: A checkpoint, or a folder of HpBandSter logs.
         output: The file to write, ending in .csv or .json.
+        examples: Write a row for each config and example instead, with its score and metrics.
     """
     from . import reading
 
-    reading.export(checkpoint, output)
+    reading.export(checkpoint, output, examples)
 
 
 @app.command(sort_key=5)

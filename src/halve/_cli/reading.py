@@ -31,7 +31,7 @@ def read(source: Path) -> Result:
     except CheckpointError:
         if source.suffix.lower() in (".toml", ".yaml", ".yml", ".py") and source.is_file():
             raise HalveError(
-                f"{source} is no checkpoint; give the one that `halve run` recorded in"
+                f"{source} is not a halve checkpoint; give the one that `halve run` recorded in"
             ) from None
         raise
 
@@ -96,12 +96,12 @@ def logs(source: Path, trial_id: int) -> None:
     print(printable_lines(output))
 
 
-def export(source: Path, output: Path) -> None:
-    write = writer_for(output)
+def export(source: Path, output: Path, by_example: bool) -> None:
+    write = writer_for(output, by_example)
     result = read(source)
     with replacing(output) as file:
-        write(result, file)
-    print(f"Wrote {counted(len(result.evaluations), 'evaluation')} to {printable(str(output))}")
+        count = write(result, file)
+    print(f"Wrote {counted(count, 'call' if by_example else 'evaluation')} to {printable(str(output))}")
 
 
 def report(source: Path, output: Path | None) -> None:

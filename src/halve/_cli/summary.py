@@ -18,19 +18,21 @@ from .._model.result import (
     costs,
     leaders_table,
     n_planned,
+    nearest_miss,
     reuse_text,
     score_text,
     size_text,
     state_text,
 )
-from .._util.text import Table, clip, span, wrap
+from .._util.text import Table, cells, clip, span, wrap
 from .._views.failures import failures
 from .._views.remarks import about_scores
 from .._views.tally import Tally, active_seconds
-from .._views.wording import nearest_miss, shown
+from .._views.wording import exact
 from .export import evaluation_json
 
 _MOST_CAUSES = 8
+_LONGEST_VALUE = 20_000
 _PIPE_WIDTH = 120
 
 
@@ -100,9 +102,9 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
         f" ({result.goal}): trial {best.trial_id} at budget {budget_text(best)}",
     )
     config = best.space.flat_labels(best.point)
-    rows = [(clip(name, width // 3), shown(name, value)) for name, value in config.items()]
-    for line in Table("", (), rows, "<<").lines(width - 2, most=6):
-        yield Text("  " + line)
+    widest = min(max(map(cells, config), default=0), width // 3)
+    for name, value in config.items():  # unwrapped, so that it can be copied
+        yield Text(f"  {clip(name, 200):{widest}}  {clip(exact(name, value), _LONGEST_VALUE)}")
     for note in filter(None, (confidence_text(result), result.compare(), reuse_text(result))):
         yield from map(Text, wrap(str(note), width, most=5))
     if result.best_dir is not None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._model.confirmation import confirmed
 from .._model.course import Block, Outlook, begun
 from .._model.evaluation import Evaluation, Outcome, Report, SavedState
 from .._model.examples import CallRecord
@@ -149,7 +150,8 @@ class JournalState(History):
     def to_result(self, running: bool) -> Result:
         evaluations = tuple(map(self.evaluations.__getitem__, sorted(self.evaluations)))
         reason = StopReason.INTERRUPTED if self.stop is None else self.stop.reason
-        return self.result(evaluations, self.schedule.blocks, self.is_complete, reason, running)
+        result = self.result(evaluations, self.schedule.blocks, self.is_complete, reason, running)
+        return confirmed(result, self.header.confirms) if self.header.confirms else result
 
     @property
     def is_complete(self) -> bool:

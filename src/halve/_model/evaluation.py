@@ -43,7 +43,7 @@ def read_returned(value: Any, score_name: str = "score") -> Outcome:
             key = score_name if score_name in value else "score"
             if key not in value:
                 raise DefinitionError(
-                    f"the objective's dict needs a {score_name!r}, but has only {brief(list(value))}"
+                    f"the objective's dict needs the key {score_name!r}, but has only {brief(list(value))}"
                 )
             metrics = {str(name): _metric(name, entry) for name, entry in value.items() if name != key}
             value = value[key]

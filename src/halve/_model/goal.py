@@ -104,8 +104,8 @@ class Goal:
         for name in self.metric_names:
             role = "an objective" if name in dict(self.objectives) else "required"
             if name not in metrics:
-                given = f"only {brief(list(metrics))}" if metrics else "nothing"
-                raise DefinitionError(f"{name!r} is {role}, but the result has {given} beside its score")
+                given = brief(list(dict.fromkeys([self.score_name, *metrics])))
+                raise DefinitionError(f"{name!r} is {role}, but the result has only {given}; give it by name")
             if not isinstance(value := metrics[name], numbers.Real):
                 raise DefinitionError(f"{name!r} is {role}, so it must be a number, not {brief(value)}")
             if not -1e308 < value < 1e308:  # type: ignore[operator]
@@ -119,7 +119,7 @@ class Goal:
             return success.score
         value = float(success.metric(name))
         if name == "cost" and self.per_example:
-            return value / success.budget
+            return value / (success.budget - success.metrics.get("failed_examples", 0))
         if name == "cost":
             return math.fsum(report.metrics.get(name, 0.0) for report in success.reports) or value
         return value

@@ -3,7 +3,7 @@
 import copy
 import enum
 import math
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -15,7 +15,7 @@ from .._space.secret_options import concealed, telling_name
 from .._space.space import Numeric, Point, Space
 from .._util.errors import DefinitionError, brief
 from .._util.redaction import is_credential
-from .._util.text import Table, counted, number, printable, settings
+from .._util.text import Table, clip, counted, number, printable, settings
 from .comparison import Comparison, example_means, paired_aggregates, paired_means, t_test
 from .evaluation import Evaluation, Job
 from .examples import CallRecord, ExampleResult
@@ -114,13 +114,14 @@ class Result:
         return folder if folder.is_dir() else None
 
     def leaderboard(self, n: int = 10) -> list[Evaluation]:
-        """The ``n`` best configs, each at the highest budget where it has a score, feasible ones first."""
+        """The ``n`` best configs, each at the highest budget where it has a score. Misses rank below the rest."""
         leaders = {self.leader.point: self.leader} if self.leader else {}
         for evaluation in self.goal.ranked(self.evaluations):
             if len(leaders) >= n and not self.require:
                 break
             leaders.setdefault(evaluation.point, evaluation)
-        return sorted(leaders.values(), key=lambda e: not e.feasible)[: max(n, 0)]
+        # With no winner, a result that was feasible only at a low budget must not look like one.
+        return sorted(leaders.values(), key=lambda e: bool(self.best) and not e.feasible)[: max(n, 0)]
 
     def compare(self) -> Comparison | None:
         """The winner against the runner-up, on the examples that both met, or on a confirmation's seeds.
@@ -232,10 +233,7 @@ class Result:
             ("metrics.", metrics, dict.fromkeys(name for row in metrics for name in row)),
         ):
             for name in names:
-                column = name
-                while column in columns:
-                    column = prefix + column
-                columns[column] = [row.get(name) for row in rows]
+                columns[free_name(name, prefix, columns)] = [row.get(name) for row in rows]
         return columns
 
     def to_dataframe(self) -> "pandas.DataFrame":
@@ -252,9 +250,20 @@ class Result:
 
     def _table(self) -> Table:
         title = f"Result ({self.goal}): {state_text(self)}, {size_text(self)}"
-        title = "\n".join([title, *map(printable, filter(None, (confidence_text(self), reuse_text(self))))])
+        title = "\n".join(
+            [
+                title,
+                *map(printable, filter(None, (nearest_miss(self), confidence_text(self), reuse_text(self)))),
+            ]
+        )
         shown = self.front if self.goal.has_front and self.best else self.leaderboard(5)
         return leaders_table(shown, self.goal)._replace(title=title)
+
+
+def free_name(name: str, prefix: str, taken: Container[str]) -> str:
+    while name in taken:
+        name = prefix + name
+    return name
 
 
 def costs(result: Result) -> list[float]:
@@ -355,6 +364,21 @@ def goal_text(evaluation: Evaluation, goal: Goal, name: str) -> str:
             is_over = bound.high is not None and value > bound.high
             return f"{text} ({'over' if is_over else 'under'} {(bound.high if is_over else bound.low):g})"
     return text
+
+
+def values_text(e: Evaluation, goal: Goal) -> str:
+    """Those that the goal names."""
+    names = [goal.score_name, *goal.metric_names]
+    return ", ".join(f"{clip(name, 40)} {goal_text(e, goal, name)}" for name in names)
+
+
+def nearest_miss(result: Result) -> str | None:
+    """If there are successes, but no winner."""
+    nearest = None if result.best is not None else result.goal.best(result.evaluations)
+    if nearest is None:
+        return None
+    none = f"No result at budget {nearest.budget:,} meets the requirements"
+    return f"{none}. The nearest miss is trial {nearest.trial_id}, with {values_text(nearest, result.goal)}."
 
 
 def leaders_table(leaders: list[Evaluation], goal: Goal) -> Table:

@@ -70,7 +70,7 @@ class Recorder:
         self._n_blocks = len(core.definition.blocks)  # that the journal knows of
         self._n_rounds = 0  # likewise, of a race
         self._listeners = listeners
-        self._seed = core.definition.seed
+        self.seed: int | None = core.definition.seed
         self._clock = loop_clock()
         self._epoch = time.time() - self._clock()
         self._starts: dict[int, tuple[float, int]] = {}  # the time, and the number of results then
@@ -161,7 +161,7 @@ class Recorder:
         if payment is not None:
             self.history.pay(slot, *payment)
         details = job.space, score, metrics, error, started, finished, stderr, state, reached, reports
-        evaluation = Evaluation(*place + details, job.previous, self._seed)
+        evaluation = Evaluation(*place + details, job.previous, self.seed)
         if self.history.goal.bounds:
             evaluation = self.history.goal.judged(evaluation)
         if slot in self.provisional:

@@ -17,6 +17,7 @@ from .._journal import lock
 from .._journal.header import Header, with_source
 from .._journal.reader import is_shuffled_by_index
 from .._journal.resume import Resumption, resume
+from .._model.confirmation import confirmed
 from .._model.evaluation import Evaluation
 from .._model.examples import CallRecord
 from .._model.history import History
@@ -60,6 +61,7 @@ class Setup:
     by_best: bool  # whether a round's score is its best step's
     version: str | float | None
     warm_start: Result | None
+    confirms: Sequence[int] = ()  # the ids of the trials that it runs again
 
     @property
     def concurrency(self) -> int:
@@ -186,6 +188,9 @@ class _Run:
         self._policy = FailurePolicy(setup.limits, core.evaluations(), history.failed_before)
         self.recorder = Recorder(core, history, self._policy, listeners)
         self._folders: TrialFolders | None = None
+        if setup.confirms:
+            history.is_seeded = True  # so that equal configs share no call
+            self.recorder.seed = None  # a trial's id no longer tells its own
 
     async def run(self, is_watched: bool, keep: Callable[[Result], None]) -> Result:
         setup = self.setup
@@ -289,7 +294,9 @@ class _Run:
     def _objective(self, workers: Workers) -> Objective:
         setup = self.setup
         if setup.objective.dataset is not None:
-            return ExamplesObjective(self.recorder, workers, setup.limits, setup.objective.dataset)
+            return ExamplesObjective(
+                self.recorder, workers, setup.limits, setup.objective.dataset, self._stop
+            )
         parts = self.recorder, workers, setup.limits, self._folders, setup.by_best
         if setup.objective.is_stepwise:
             return StepwiseObjective(*parts, setup.objective)
@@ -318,7 +325,8 @@ class _Run:
                 recorder.void()  # an outage is never a result
         if recorder.steps is not None:
             recorder.steps.close()
-        result = self._result(running=False)
+        runs = self._result(running=False)
+        result = confirmed(runs, self.setup.confirms) if self.setup.confirms else runs
         keep(result)
         with suppress(CheckpointError):
             recorder.stop(result.stop_reason, self._stop.is_own_failure)
@@ -326,7 +334,7 @@ class _Run:
             recorder.announce_all()
             if self._folders is not None:
                 with anyio.move_on_after(_TIDYING_GRACE if self._stop.was_interrupted else None, shield=True):
-                    await self._folders.close(result)
+                    await self._folders.close(runs)
         finally:
             recorder.emit(SweepFinished(result))
         return result

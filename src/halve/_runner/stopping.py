@@ -7,6 +7,8 @@ import contextlib
 import math
 import os
 import signal
+import socket
+import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +21,7 @@ import anyio.lowlevel
 
 from .._model.result import StopReason
 from .._util.errors import SweepAborted, Unblock
-from .._util.threads import loop_clock
+from .._util.threads import asyncio_loop, loop_clock
 
 # Calls in flight at an abort may already be paid for, so they get a moment to finish and be kept.
 _ABORT_GRACE = 10.0
@@ -96,7 +98,7 @@ class Stop:
 async def stopping_on_signals(stop: Callable[[], None]) -> AsyncIterator[None]:
     watch = _Watch(stop)
     try:
-        with handling_signals(watch.handle):
+        with handling_signals(watch.handle), _waking_on_signals():
             yield
     finally:
         watch.heard.set()
@@ -123,6 +125,31 @@ def handling_signals(handle: Callable[[int, FrameType | None], None]) -> Iterato
         for number, handler in taken.items():
             if signal.getsignal(number) == handle:
                 signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _waking_on_signals() -> Iterator[None]:
+    """Unless it has handlers of its own, asyncio sleeps through a signal that comes just as it goes idle."""
+    loop = asyncio_loop()
+    if loop is None or sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    reading, writing = socket.socketpair()
+    with reading, writing:
+        writing.setblocking(False)
+        loop.add_reader(reading, reading.recv, 4096)
+        _swap_wakeup_fd(-1, writing.fileno())
+        try:
+            yield
+        finally:
+            _swap_wakeup_fd(writing.fileno(), -1)
+            loop.remove_reader(reading)
+
+
+def _swap_wakeup_fd(expected: int, new: int) -> None:
+    """Any other is the application's, and stays."""
+    if (found := signal.set_wakeup_fd(new)) != expected:
+        signal.set_wakeup_fd(found)
 
 
 def _reset_in_fork() -> None:

@@ -8,7 +8,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Sequence
-from itertools import chain, zip_longest
+from itertools import chain, takewhile, zip_longest
 
 from .._model.course import Bars, Outlook
 from .._model.evaluation import Evaluation, Job
@@ -53,7 +53,7 @@ class Tradeoffs:
             return None
         bar = self._bars[evaluation.round] if self._bars else None
         if bar is not None and (
-            not self._goal.meets(evaluation.score, bar) or any(self._misses(evaluation, self._outlook.powers))
+            not self._goal.meets(evaluation.score, bar) or self._miss(evaluation, self._outlook.powers)
         ):
             return evaluation
         self._successes.append(evaluation)
@@ -65,7 +65,14 @@ class Tradeoffs:
     def decide(self, round_: int, slots: range) -> Decision:
         results = sorted(self._successes, key=lambda e: e.trial_id)
         self._successes = []
-        rankings = [self._ranking(results, powers, len(slots)) for powers in self._guesses(results)]
+        growth = Growth(self._goal)
+        for evaluation in results:
+            growth.learn(evaluation)
+        known = self._outlook.powers or growth.powers
+        rankings = [
+            self._ranking(results, powers, len(slots), is_guess=known is None)
+            for powers in (self._guesses(results) if known is None else [known])
+        ]
         in_turn = {e.trial_id: e for e in chain(*zip_longest(*rankings)) if e is not None}
         promoted = sorted(list(in_turn.values())[: len(slots)], key=lambda e: e.trial_id)
         return Decision(
@@ -73,23 +80,22 @@ class Tradeoffs:
         )
 
     def _guesses(self, results: list[Evaluation]) -> list[Sequence[float]]:
-        """How the metrics grow. With nothing to go by, it tries both not at all and in proportion."""
-        growth = Growth(self._goal)
-        for evaluation in results:
-            growth.learn(evaluation)
-        if (powers := self._outlook.powers or growth.powers) is not None:
-            return [powers]
+        """That the metrics don't grow, and that they grow in proportion, if any result would then fit."""
         guesses: list[Sequence[float]] = [(power,) * len(self._goal.bounds) for power in (0.0, 1.0)]
-        if all(any(self._misses(e, guesses[1])) for e in results):
-            return guesses[:1]
-        return guesses[:: -1 if self._number % 2 else 1]
+        hopeful = [powers for powers in guesses if not all(self._miss(e, powers) for e in results)]
+        return hopeful[:: -1 if self._number % 2 else 1] or guesses[:1]
 
-    def _misses(self, e: Evaluation, powers: Sequence[float] | None) -> tuple[bool, float]:
-        return not e.feasible, likely_violation(self._goal, e, powers, self._top)
+    def _miss(self, e: Evaluation, powers: Sequence[float] | None) -> float:
+        return likely_violation(self._goal, e, powers, self._top)
 
-    def _ranking(self, results: list[Evaluation], powers: Sequence[float], count: int) -> list[Evaluation]:
-        ranked = sorted(results, key=lambda e: (self._misses(e, powers), self._goal.rank(e)))
-        likely = [e for e in ranked if not any(self._misses(e, powers))]
+    def _ranking(
+        self, results: list[Evaluation], powers: Sequence[float], count: int, is_guess: bool
+    ) -> list[Evaluation]:
+        """A guess is no reason to pass over a result that is feasible now."""
+        ranked = sorted(
+            results, key=lambda e: (is_guess and not e.feasible, self._miss(e, powers), self._goal.losses(e))
+        )
+        likely = list(takewhile(lambda e: not self._miss(e, powers), ranked))
         if self._goal.has_front and likely:
             ranked[: len(likely)] = self._over_the_front(likely, count)
         return ranked[:count]
@@ -145,7 +151,7 @@ class Survey:
             self._typical[success.budget].append(success)
 
     def is_likely_feasible(self, success: Evaluation) -> bool:
-        return success.feasible and not likely_violation(self._goal, success, self._growth.powers, self._top)
+        return not likely_violation(self._goal, success, self._growth.powers, self._top)
 
     def n_screened(self, n_opening: int) -> int:
         """How many to try for each that is promoted. A front needs many finalists, so ever fewer."""
@@ -157,7 +163,7 @@ class Survey:
         if self._goal.has_front or self._growth.powers is None:
             return None
         latest = self._latest[budget]
-        ranked = self._goal.ranked(filter(self.is_likely_feasible, latest))
+        ranked = sorted(filter(self.is_likely_feasible, latest), key=self._goal.losses)
         place = len(latest) // one_in
         return ranked[place].score if place < len(ranked) else None
 

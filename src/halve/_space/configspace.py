@@ -49,16 +49,16 @@ def entries_of(source: Any, drop: Collection[str], max_parameters: int) -> dict[
     if not forbidden:
         with contextlib.suppress(_NoTree):
             return _Tree(source, conditions, max_parameters).subspace(None, {})
-    order = {name: position for position, name in enumerate(conditions)}  # parents come first
-    by_last: dict[str, list[tuple[Test, ...]]] = {}
+    by_subject: dict[str, list[tuple[Test, ...]]] = {}
     for term in forbidden:
-        by_last.setdefault(max(subjects((term,)), key=order.__getitem__), []).append(term)
+        for name in dict.fromkeys(subjects((term,))):
+            by_subject.setdefault(name, []).append(term)
     entries = {}
     for name, own in conditions.items():
         entries[name] = _parameter(source[name])
-        if own or name in by_last:
+        if own or name in by_subject:
             condition = _all_of(map(_clause, own)) if own else None
-            entries[name] = Constrained(entries[name], condition, tuple(by_last.get(name, ())))
+            entries[name] = Constrained(entries[name], condition, tuple(by_subject.get(name, ())))
     return entries
 
 

@@ -11,6 +11,25 @@ from .clauses import Clause, Constrained, Test, subjects
 from .nodes import Categorical, Node
 
 
+def with_clauses_last(entries: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """Each parameter of a forbidden clause carries it, so that any may be replaced. The last one keeps it."""
+    constrained = (entry for entry in entries.values() if isinstance(entry, Constrained))
+    terms = {id(term): term for entry in constrained for term in entry.forbidden}
+    if not terms:
+        return entries
+    order = {name: position for position, name in enumerate(entries)}
+    kept: dict[str, list[tuple[Test, ...]]] = {name: [] for name in entries}
+    for term in terms.values():
+        kept[max((name for name in subjects((term,)) if name in order), key=order.__getitem__)].append(term)
+    moved = dict(entries)
+    for name, entry in entries.items():
+        if isinstance(entry, Constrained):
+            moved[name] = Constrained(entry.parameter, entry.condition, tuple(kept[name]))
+        elif kept[name]:
+            moved[name] = Constrained(entry, None, tuple(kept[name]))
+    return moved
+
+
 def parse_clauses(entry: Constrained, nodes: Sequence[Node], positions: Mapping[str, int]) -> Node:
     """The last of ``nodes``, with the entry's clauses. ``positions`` has the entries of its dict so far."""
     node = nodes[-1]

@@ -14,7 +14,7 @@ from .._util.errors import DefinitionError, SpaceError, brief, finite_number, po
 from .._util.literals import NotLiteral, identity, to_json, unwrapped
 from .clauses import Constrained
 from .configspace import entries_of, is_configspace
-from .constraints import parse_clauses
+from .constraints import parse_clauses, with_clauses_last
 from .distributions import Distribution, Weighted
 from .foreign import SPELLING, converted, is_distribution, tuner_of
 from .names import Names
@@ -52,8 +52,6 @@ def parse_space(space: Any) -> Space:
     """Check a space in any accepted form. A ``SpaceError`` names the path to the bad entry."""
     if isinstance(space, Space):
         return space if space.counted is None else evolve(space, counted=None)
-    if is_configspace(space):
-        space = entries_of(space, (), MAX_PARAMETERS)
     if not isinstance(space, Mapping) or not space:
         raise SpaceError(f"a space must be a dict with at least one parameter, not {brief(space)}")
     parser = _Parser()
@@ -90,10 +88,11 @@ class _Parser:
         self._ancestors.append(id(space))
         active = Names()
         positions: dict[str, int] = {}
-        for key, entry in space.items():
+        entries = entries_of(space, (), MAX_PARAMETERS) if is_configspace(space) else space
+        for key, entry in with_clauses_last(entries).items():
             if not isinstance(key, str):
                 raise SpaceError(f"{prefix}{brief(key)}: a parameter's name must be a string")
-            if is_group(entry):
+            if is_configspace(entry) or is_group(entry):
                 active.join(self._add_group(key, entry, scope))
             else:
                 positions[key] = len(self.nodes)

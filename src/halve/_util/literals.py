@@ -110,3 +110,27 @@ def identity(value: Any) -> tuple[Any, ...]:
         except NotLiteral:
             pass
     return object, id(value)
+
+
+def python_text(value: Any) -> str:
+    """Source that evaluates to a literal, with no imports."""
+    kind = type(value)
+    if kind is float and not math.isfinite(value):
+        return f'float("{value}")'
+    if kind is int and is_huge(value):
+        return hex(value)
+    if kind is complex:
+        return f"complex({python_text(value.real)}, {python_text(value.imag)})"
+    if kind is dict:
+        return "{" + ", ".join(f"{python_text(k)}: {python_text(v)}" for k, v in value.items()) + "}"
+    if kind in (list, tuple):
+        parts = ", ".join(map(python_text, value))
+        return f"[{parts}]" if kind is list else f"({parts}{',' * (len(value) == 1)})"
+    if kind in (set, frozenset):
+        return f"{kind.__name__}([{', '.join(sorted(map(python_text, value)))}])"
+    return repr(value)
+
+
+def is_huge(value: int) -> bool:
+    """Python refuses to print or to read so many decimal digits."""
+    return value.bit_length() > 14_000

@@ -12,7 +12,6 @@ from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import anyio
-import anyio.lowlevel
 
 from .._calls.secrets import Secrets, redact
 from .._model.result import StopReason
@@ -124,7 +123,6 @@ class _Delivery:
         self._listener = listener
         self._name = printable(str(getattr(listener, "__name__", type(listener).__name__)))
         self._has_failed = False
-        self._loop = anyio.lowlevel.current_token()
         self.events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self.thread = Thread("listener")
         self.serving = self.thread.submit(self._serve, secrets)
@@ -139,7 +137,7 @@ class _Delivery:
     def _serve(self, secrets: Secrets) -> None:
         secrets.enter()
         _current.set(self)
-        while (event := self._next()) is not None:
+        while (event := self.events.get()) is not None:
             try:
                 if inspect.iscoroutine(returned := self._listener(event)):
                     returned.close()
@@ -148,16 +146,6 @@ class _Delivery:
                 if not self._has_failed:
                     self._has_failed = True
                     self._tell(event, error)
-
-    def _next(self) -> Event | None:
-        was_idle = self.events.empty()
-        event = self.events.get()
-        if was_idle:
-            # This thread tends to take over just as the loop goes to sleep. asyncio would sleep through
-            # a signal that came at that moment.
-            with suppress(anyio.RunFinishedError):
-                self._loop.try_run_sync_soon(lambda: None)
-        return event
 
     def _tell(self, event: Event, error: BaseException) -> None:
         text = printable_lines(redact("".join(traceback.format_exception(error)), error))

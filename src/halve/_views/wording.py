@@ -13,12 +13,12 @@ from .._model.result import (
     budget_text,
     confidence_text,
     config_text,
-    goal_text,
     reuse_text,
     score_text,
     size_text,
 )
 from .._space.secret_options import telling_name
+from .._util.literals import NotLiteral, from_json, name_of, python_text, to_json
 from .._util.redaction import REDACTED, is_credential
 from .._util.text import clip, counted, number, printable, printable_lines, span, value_text
 from ..events import Retrying, SweepStarted
@@ -104,14 +104,8 @@ def times(elapsed: float, left: float | None) -> str:
 
 
 def best(e: Evaluation, goal: Goal) -> str:
-    scores = score_text(e) if goal.is_plain else values(e, goal)
+    scores = score_text(e) if goal.is_plain else values_text(e, goal)
     return f"{scores} (trial {e.trial_id}, budget {budget_text(e)})"
-
-
-def values(e: Evaluation, goal: Goal) -> str:
-    """Those that the goal names."""
-    names = [goal.score_name, *goal.metric_names]
-    return ", ".join(f"{clip(name, 40)} {goal_text(e, goal, name)}" for name in names)
 
 
 def leader(e: Evaluation) -> str:
@@ -127,18 +121,19 @@ def front(members: list[Evaluation], goal: Goal) -> str:
     return f"{len(members):,} on the front: {', '.join(ranges)}"
 
 
-def nearest_miss(result: Result) -> str | None:
-    """If there are successes, but no winner."""
-    nearest = None if result.best is not None else result.goal.best(result.evaluations)
-    if nearest is None:
-        return None
-    none = f"No result at budget {nearest.budget:,} meets the requirements"
-    return f"{none}. The nearest miss is trial {nearest.trial_id}, with {values(nearest, result.goal)}."
-
-
 def shown(name: str, value: object) -> str:
     """A parameter's value in full. A checkpoint holds no keys, but a sweep without one may."""
     return REDACTED if is_credential(telling_name(name), value) else value_text(value, 6)
+
+
+def exact(name: str, value: object) -> str:
+    """The same as Python source, if it is a literal."""
+    if is_credential(telling_name(name), value):
+        return REDACTED
+    try:
+        return name_of(value) or python_text(from_json(to_json(value)))
+    except NotLiteral:
+        return value_text(value)
 
 
 def closing(result: Result, elapsed: float, checkpoint: Path | None) -> str:
@@ -170,7 +165,9 @@ def _at_hand(result: Result) -> list[str]:
     """The caller gets an exception in place of the result, and no file holds it."""
     if result.best is None:
         return []
-    lines = [f"Its config: {config_text(result.best, 200)}"]
+    config = result.best.space.flat_labels(result.best.point)
+    settings = (f"{clip(name, 40)}={clip(exact(name, value), 2000)}" for name, value in config.items())
+    lines = [f"Its config: {', '.join(settings)}"]
     if result.best_dir is not None:
         lines.append(f"Its saved state is in {_short(result.best_dir)}")
     return [*lines, "The results so far are in the sweep's last_result, and in the exception's result."]

@@ -1,10 +1,11 @@
 """The examples on which the winner and the runner-up disagree."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from .._model.evaluation import Evaluation
+from .._model.examples import ExampleResult
 from .._model.goal import Goal
+from .._model.result import Result
 from .._util.redaction import without_secrets
 from .._util.text import clip, counted, number, value_text
 from .._util.tracebacks import cause
@@ -16,31 +17,22 @@ _MOST_FIELDS = 12
 _LONGEST_TEXT = 2000
 
 
-class Scored(Protocol):
-    """One config's result on one example."""
-
-    @property
-    def index(self) -> Any: ...
-    @property
-    def example(self) -> Any: ...
-    @property
-    def score(self) -> float | None: ...
-    @property
-    def metrics(self) -> Mapping[str, Any]: ...
-    @property
-    def error(self) -> str | None: ...
-
-
 class _Pair(NamedTuple):
-    first: Scored
-    second: Scored
-    lead: float  # the winner's. A failure is infinitely behind
+    first: ExampleResult
+    second: ExampleResult
+    lead: float  # the winner's
 
 
-def disagreements(
-    goal: Goal, winner: Evaluation, runner_up: Evaluation, first: Sequence[Scored], second: Sequence[Scored]
-) -> str:
-    """The page's section. ``first`` and ``second`` are the examples of the winner and of the runner-up."""
+def disagreements(result: Result) -> str:
+    """The page's section, if the sweep is over examples."""
+    leaders = result.leaderboard(2) if result.calls and result.best else []
+    if len(leaders) < 2:
+        return ""
+    goal = result.goal
+    winner, runner_up = leaders
+    first, second = map(result.examples, leaders)
+    if any(scored.index is None for scored in first):
+        return ""
     others = {scored.index: scored for scored in second}
     shared = [_paired(goal, scored, others[scored.index]) for scored in first if scored.index in others]
     if not shared:
@@ -62,12 +54,11 @@ def disagreements(
     return section("examples", "Where the winner and the runner-up disagree", intro, body)
 
 
-def _paired(goal: Goal, first: Scored, second: Scored) -> _Pair:
-    ours, theirs = (float("inf") if s.score is None else goal.loss(s.score) for s in (first, second))
-    return _Pair(first, second, 0.0 if ours == theirs else theirs - ours)
+def _paired(goal: Goal, first: ExampleResult, second: ExampleResult) -> _Pair:
+    return _Pair(first, second, goal.loss(second.score) - goal.loss(first.score))
 
 
-def _answer(scored: Scored) -> str:
+def _answer(scored: ExampleResult) -> str:
     return repr(scored.metrics.get("answer"))
 
 
@@ -79,7 +70,7 @@ def _listing(heading: str, pairs: list[_Pair], names: tuple[str, str]) -> str:
     return f"<details>{summary}{table(('Example', *names), rows)}{rest}</details>"
 
 
-def _example(scored: Scored) -> str:
+def _example(scored: ExampleResult) -> str:
     example = scored.example
     if isinstance(example, tuple | list):
         example = dict(enumerate(example))
@@ -90,10 +81,10 @@ def _example(scored: Scored) -> str:
     return _cell(f"examples[{scored.index}]", content)
 
 
-def _outcome(scored: Scored) -> str:
+def _outcome(scored: ExampleResult) -> str:
     metrics = dict(sorted(scored.metrics.items(), key=lambda item: item[0] != "answer"))
     lines = [cause(scored.error or ""), _fields(metrics)]
-    return _cell("failed" if scored.score is None else number(scored.score), "\n".join(filter(None, lines)))
+    return _cell(number(scored.score), "\n".join(filter(None, lines)))
 
 
 def _fields(values: Mapping[Any, Any]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from .._space.options import number_in
 from .._space.secret_options import LoadedSpace, concealed, holds_name, labelled_prose, stand_in
 from .._space.space import Categorical, Space
-from .._util.literals import NotLiteral, from_json, to_json
+from .._util.literals import NotLiteral, from_json, is_huge, python_text, to_json
 from .._util.redaction import without_secrets
 from .._util.text import clip, value_text
 
@@ -107,30 +107,6 @@ def _spellings(value: Any) -> dict[str, Any]:
     return copy | ({"lacks": sorted(lacks)} if lacks else {})
 
 
-def python_text(value: Any) -> str:
-    """Source that evaluates to a literal, with no imports."""
-    kind = type(value)
-    if kind is float and not math.isfinite(value):
-        return f'float("{value}")'
-    if kind is int and _is_huge(value):
-        return hex(value)
-    if kind is complex:
-        return f"complex({python_text(value.real)}, {python_text(value.imag)})"
-    if kind is dict:
-        return "{" + ", ".join(f"{python_text(k)}: {python_text(v)}" for k, v in value.items()) + "}"
-    if kind in (list, tuple):
-        parts = ", ".join(map(python_text, value))
-        return f"[{parts}]" if kind is list else f"({parts}{',' * (len(value) == 1)})"
-    if kind in (set, frozenset):
-        return f"{kind.__name__}([{', '.join(sorted(map(python_text, value)))}])"
-    return repr(value)
-
-
-def _is_huge(value: int) -> bool:
-    """Python refuses to print or to read so many decimal digits."""
-    return value.bit_length() > 14_000
-
-
 def _for_json(value: Any, lacks: set[str]) -> Any:
     """The nearest that JSON has. What it has no form for is added to ``lacks``."""
     kind = type(value)
@@ -144,7 +120,7 @@ def _for_json(value: Any, lacks: set[str]) -> Any:
         return [_for_json(part, lacks) for part in parts]
     if kind is float and not math.isfinite(value):
         lacks.add("Infinity or NaN (though Python's json reads them)")
-    if kind in (bytes, complex) or (kind is int and _is_huge(value)):
+    if kind in (bytes, complex) or (kind is int and is_huge(value)):
         lacks.add("bytes" if kind is bytes else "such numbers")
         return python_text(value)
     return value

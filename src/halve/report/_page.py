@@ -9,15 +9,26 @@ from typing import TYPE_CHECKING
 
 from .._model.evaluation import Evaluation
 from .._model.front import spread
-from .._model.result import Result, budget_text, goal_text, n_planned, score_text, state_text
+from .._model.result import (
+    Result,
+    budget_text,
+    confidence_text,
+    goal_text,
+    n_planned,
+    nearest_miss,
+    reuse_text,
+    score_text,
+    state_text,
+)
 from .._space.nodes import is_constant
 from .._util.text import clip, counted, number, span, value_text
 from .._util.tracebacks import cause
 from .._views.output import replacing
 from .._views.tally import active_seconds
-from .._views.wording import nearest_miss, shown
+from .._views.wording import shown
 from ._correlation import correlations_of, verdict_of
 from ._curves import correlation_chart, learning_curves, step_curves
+from ._disagreements import disagreements
 from ._frame import Frame
 from ._html import opener, pairs, section, table, text
 from ._importance import importance_of
@@ -94,8 +105,7 @@ def _winner(frame: Frame, best: Evaluation, rows: int) -> str:
         notes.append(miss)
     elif goal.has_front:
         notes.append(f"Of the {len(frame.front):,} on the front, it has the best {name.strip()}.")
-    if (comparison := result.compare()) is not None:
-        notes.append(str(comparison))
+    notes += map(str, filter(None, (confidence_text(result), result.compare(), reuse_text(result))))
     heading = "Nearest miss" if not best.feasible else "Winner" if result.finished else "Best so far"
     lead = f'<h3>{heading}</h3><p class="score">{score_text(best)}</p>'
     lead += "".join(f"<p>{text(note)}</p>" for note in notes)
@@ -130,6 +140,7 @@ def _sections(frame: Frame, specs: Mapping[str, Spec], rows: int) -> Iterator[st
         )
         return boxes and f'<div class="grid {kind}">{boxes}</div>'
 
+    yield disagreements(frame.result)
     if frame.ok.any():
         top = number(frame.result.evaluations[frame.best_first[0]].budget)
         intro = f"The results at budget {top}. Choose a point for its config."

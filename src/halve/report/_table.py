@@ -10,12 +10,12 @@ import numpy as np
 
 from .._model.evaluation import Evaluation
 from .._space.space import Node, Numeric, Point
+from .._util.literals import python_text
 from .._util.text import dumps, printable
 from .._util.tracebacks import cause
 from .._views.wording import shown
 from ._frame import Array, Frame
 from ._html import shortened
-from ._options import python_text
 from ._scales import value_axis
 
 _MOST_CELLS = 2_500_000

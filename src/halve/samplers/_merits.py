@@ -32,7 +32,7 @@ class Merits:
         if self._is_plain:
             return -goal.loss(success.score)
         self.growth.learn(success)
-        if violation := success.violation or likely_violation(goal, success, self.growth.powers, self._top):
+        if violation := likely_violation(goal, success, self.growth.powers, self._top):
             return _INFEASIBLE * min(1 + violation, 1e100)
         vector = goal.losses(success)
         front = self.fronts[success.budget]

@@ -8,6 +8,7 @@ import heapq
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from statistics import StatisticsError
 
 from attrs import Factory, define
 
@@ -31,6 +32,7 @@ from ..._space.space import Point
 from ..._util.errors import DefinitionError
 from ...executors._protocol import Workers
 from ..recorder import Payment, Recorder
+from ..stopping import Stop
 from . import Objective
 
 _EARLY_RESAMPLES = 30  # below the top budget, where a rough standard error will do
@@ -57,9 +59,12 @@ class _Progress:
 
 
 class ExamplesObjective(Objective):
-    def __init__(self, recorder: Recorder, workers: Workers, limits: Limits, examples: OverExamples) -> None:
+    def __init__(
+        self, recorder: Recorder, workers: Workers, limits: Limits, examples: OverExamples, stop: Stop
+    ) -> None:
         super().__init__(recorder, workers, limits)
         self._examples = examples
+        self._stop = stop
         assert recorder.history.calls is not None
         self._record = recorder.history.calls
         self._outcomes = self._record.outcomes
@@ -214,7 +219,13 @@ class ExamplesObjective(Objective):
                 self._recorder.record(job, Outcome(None, None, progress.error), cached=cached)
                 continue
             if budget not in progress.means:
-                progress.means[budget] = self._combined(job, progress)
+                try:
+                    progress.means[budget] = self._combined(job, progress)
+                except Exception as error:
+                    self._stop.abort(
+                        f"the aggregate failed:\n\n{raised(error).outcome.error}", own_failure=True
+                    )
+                    return
             outcome, stderr = progress.means[budget]
             self._recorder.record(job, outcome, stderr=stderr, cached=cached)
 
@@ -227,18 +238,19 @@ class ExamplesObjective(Objective):
         if self._examples.aggregate is not None:
             try:
                 score, stderr = self._aggregated(job, self._examples.aggregate)
-            except Exception as error:
-                return Outcome(
-                    None, metrics or None, f"In the aggregate:\n{raised(error).outcome.error}"
-                ), None
+            except (ArithmeticError, StatisticsError) as error:  # it is undefined on these rows
+                self.advice = f"In the aggregate:\n{raised(error).outcome.error}"
+                return Outcome(None, metrics or None, self.advice), None
         elif self._has_repeats:
             score, stderr = mean_and_stderr(example_means(self._record.rows(job.point, range(job.budget))))
         else:
             score, stderr = mean_and_stderr([outcome.score or 0.0 for outcome in outcomes])
         if score != score:
             return Outcome(None, metrics or None, "the aggregate was not finite"), None
-        if self._goal.score_name != "score":
+        if self._goal.score_name not in ("score", "cost"):
             metrics[self._goal.score_name] = score
+        if "cost" in metrics and "cost" in self._goal.metric_names:
+            metrics["mean_cost"] = metrics["cost"] / (job.budget - failed)
         try:
             return self._goal.checked(Outcome(score, metrics or None)), stderr
         except DefinitionError as error:  # `on_error` gives an example a score, but no metrics

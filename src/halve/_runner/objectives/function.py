@@ -75,6 +75,10 @@ class FunctionObjective(Objective):
         call.reports = (*(report for report in earlier if report.step <= last_kept), *new)
         outcome = reply.outcome
         if reply.ending is Ending.FINAL and reply.fault is None and not reply.is_mistake:
+            if call.reports and not self._goal.is_plain:  # it may end by returning the score alone
+                last = call.reports[-1].metrics
+                needed = {name: last[name] for name in self._goal.metric_names if name in last}
+                outcome = outcome._replace(metrics=needed | (outcome.metrics or {}) or None)
             if self._by_best:
                 outcome = self._best(outcome, call.reports)
             if reply.steps_cost is not None:
