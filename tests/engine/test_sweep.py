@@ -191,7 +191,7 @@ def test_number_like_scores(score):
 )
 def test_what_is_no_score_stops_the_sweep_at_once(score):
     calls = []
-    with pytest.raises(SweepAborted, match=r"must return a number|needs a 'score'"):
+    with pytest.raises(SweepAborted, match=r"must return a number|needs the key 'score'"):
         sweep(lambda config, budget: calls.append(1) or score).run_sync()
     assert len(calls) == 1
 

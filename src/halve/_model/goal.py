@@ -119,7 +119,7 @@ class Goal:
             return success.score
         value = float(success.metric(name))
         if name == "cost" and self.per_example:
-            return value / (success.budget - success.metrics.get("failed_examples", 0))
+            return value / (success.budget - int(success.metrics.get("failed_examples", 0)))
         if name == "cost":
             return math.fsum(report.metrics.get(name, 0.0) for report in success.reports) or value
         return value

@@ -114,7 +114,7 @@ class Result:
         return folder if folder.is_dir() else None
 
     def leaderboard(self, n: int = 10) -> list[Evaluation]:
-        """The ``n`` best configs, each at the highest budget where it has a score. Misses rank below the rest."""
+        """The ``n`` best configs, each at the highest budget where it has a score. Misses come last."""
         leaders = {self.leader.point: self.leader} if self.leader else {}
         for evaluation in self.goal.ranked(self.evaluations):
             if len(leaders) >= n and not self.require:

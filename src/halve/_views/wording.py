@@ -10,6 +10,8 @@ from .._model.plan import MAX_EVALUATIONS
 from .._model.result import (
     Result,
     StopReason,
+    nearest_miss,
+    values_text,
     budget_text,
     confidence_text,
     config_text,

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .._views.wording import values
+from .._model.result import values_text
 from ._frame import Array, Frame
 from ._scales import value_axis
 from ._style import ACCENT, FAILED, MUTED, Spec, chart, compact, dots, label, limit_lines, winner
@@ -38,7 +38,7 @@ def _against(frame: Frame, y_name: str, x_name: str) -> Spec:
 
     def placed(trace: Spec, rows: Array) -> Spec:
         evaluations = map(frame.result.evaluations.__getitem__, rows.tolist())
-        texts = [label(f"trial {e.trial_id}: {values(e, goal)}", 120) for e in evaluations]
+        texts = [label(f"trial {e.trial_id}: {values_text(e, goal)}", 120) for e in evaluations]
         return trace | {"y": compact(y[rows]), "hovertext": texts}
 
     front_style: Spec = {"name": "front"}

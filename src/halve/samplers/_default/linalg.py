@@ -20,7 +20,7 @@ def product(left: Array, right: Array) -> Array:
     (rows, inner) = left.shape
     columns = right.shape[1]
     if rows == 1 or columns == 1:  # BLAS would take its vector routine, which has another threshold
-        return np.einsum("ik,kj->ij", left, right)  # type: ignore[no-any-return]
+        return np.einsum("ik,kj->ij", left, right)
     step = _MOST_PRODUCTS // max(1, inner * columns)
     if rows <= step:
         return left @ right
@@ -37,7 +37,7 @@ def product(left: Array, right: Array) -> Array:
 
 def apply(matrix: Array, vector: Array) -> Array:
     """``matrix @ vector``."""
-    return np.einsum("ij,j->i", matrix, vector)  # type: ignore[no-any-return]
+    return np.einsum("ij,j->i", matrix, vector)
 
 
 def whitener(covariance: Array) -> Array:
