@@ -1,10 +1,13 @@
 """The public names are a contract: adding to these lists is a decision, and removing from them a break."""
 
 import importlib
+import inspect
 import subprocess
 import sys
 
 import pytest
+
+import halve
 
 PUBLIC = {
     "halve": """
@@ -49,3 +52,17 @@ def test_heavy_imports_wait_for_first_use():
         print(*{"numpy", "scipy", "rich", "structlog", "pandas", "cloudpickle"} & set(sys.modules))
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_every_public_signature_can_be_read():
+    """Annotations are evaluated only now, and some name what is imported only for the type checker."""
+    modules = [halve, halve.executors, halve.interop, halve.report, halve.samplers, halve.trackers]
+    found = [getattr(module, name) for module in modules for name in module.__all__]
+    methods = [
+        m for kind in found if inspect.isclass(kind) for _, m in inspect.getmembers(kind, inspect.isfunction)
+    ]
+    functions = [
+        *filter(inspect.isfunction, found),
+        *(m for m in methods if m.__name__[0] != "_" or m.__name__ == "__init__"),
+    ]
+    assert len(list(map(inspect.signature, functions))) > 60

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 # The last is given each sweep that is about to run, and gives the one to run: `halve run` adds options so.
-RUN_HOOKS: list[Callable[["Sweep"], AbstractContextManager["Sweep"]]] = [nullcontext]
+RUN_HOOKS: list[Callable[[Sweep], AbstractContextManager[Sweep]]] = [nullcontext]
 
 
 def _kept(configs: Iterable[Mapping[str, Any]]) -> Iterable[Mapping[str, Any]]:
@@ -133,7 +133,7 @@ class Sweep:
         with self._leaving_result():
             return run_blocking(self.run)
 
-    def events(self) -> AbstractAsyncContextManager["Events"]:
+    def events(self) -> AbstractAsyncContextManager["Events"]:  # noqa: UP037 (so that its signature can be read)
         """The same run, watched: ``async with sweep.events() as events: async for event in events: ...``.
 
         Leaving the block early stops the run, resumably.

@@ -1,7 +1,7 @@
 """What ``Sweep.events()`` yields. The order of events follows the clock; the history does not."""
 
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from attrs import frozen
 
@@ -124,7 +124,8 @@ class SweepFinished:
     result: Result
 
 
-Event: TypeAlias = (
+# A union, and not an alias of one, so that `isinstance` takes it.
+Event = (
     SweepStarted
     | EvaluationStarted
     | StepReported

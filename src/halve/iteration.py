@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from operator import attrgetter
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from ._model.evaluation import Evaluation
 from ._model.goal import Goal
@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 # (iteration, stage at which the trial entered, slot in that stage)
-ConfigId: TypeAlias = tuple[int, int, int]
+type ConfigId = tuple[int, int, int]
 
 _NO_INFO: Mapping[str, Any] = MappingProxyType({})
 

@@ -49,7 +49,7 @@ CASES = ["-".join(names) for names in itertools.product(*CHOICES)]
 
 
 def digest(case):
-    objective, space, sampler, iteration = map(dict.get, CHOICES, case.split("-"))
+    objective, space, sampler, iteration = map(dict.get, CHOICES, case.split("-"), strict=False)
     options = {"sampler": sampler, "iteration": iteration, "seed": 3, "concurrency": 3, "lookahead": 4}
     result = Sweep(objective, space, Plan.hyperband(9) * 2, direction="maximize", **options).run_sync()
     rows = [

@@ -1,6 +1,8 @@
 """What of a script reaches a worker, and what is said of the rest."""
 
 import functools
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -60,3 +62,30 @@ def test_a_class_may_have_a_cached_property():
 def test_a_number_of_workers_is_pointed_to_concurrency():
     with pytest.raises(halve.DefinitionError, match="the Sweep's concurrency"):
         Processes(4)
+
+
+@pytest.mark.parametrize("executor", ["None", "halve.executors.Processes()"])
+def test_annotations_may_name_what_is_not_imported(executor, tmp_path):
+    (tmp_path / "tune.py").write_text(f"""
+import dataclasses, functools, halve
+
+@dataclasses.dataclass
+class Scale:
+    factor: Missing = 2
+
+    @functools.cached_property
+    def doubled(self) -> Missing:
+        return 2 * self.factor
+
+def train(scale: Missing, config: Missing, budget: Missing) -> Missing:
+    return scale.doubled * config["own"].factor
+
+def listen(event: Missing): ...
+
+space = {{"own": halve.Choice({{"a": Scale(3)}})}}
+options = dict(direction="maximize", checkpoint="run.jsonl", listeners=[listen], executor={executor})
+sweep = halve.Sweep(functools.partial(train, Scale()), space, halve.Plan.flat(1), **options)
+print(sweep.run_sync().best.score)
+""")
+    done = subprocess.run([sys.executable, "tune.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("12.0\n", "")

@@ -35,13 +35,13 @@ class OverExamples:
     def fingerprint(self) -> str:
         return fingerprint(self.keys if self.by_content else self.examples)
 
-    def taken(self, positions: Sequence[int]) -> "OverExamples":
+    def taken(self, positions: Sequence[int]) -> OverExamples:
         examples, indices, keys = (
             [row[i] for i in positions] for row in (self.examples, self.indices, self.keys)
         )
         return evolve(self, examples=tuple(examples), indices=array("q", indices), keys=array("q", keys))
 
-    def shuffled(self, by_content: bool) -> "OverExamples":
+    def shuffled(self, by_content: bool) -> OverExamples:
         """By content, the others keep their order when examples come and go. Old checkpoints go by index."""
         marks = self.keys if by_content else self.indices
         order = sorted(range(len(marks)), key=lambda i: _hashed(b"%d %d" % (self.seed, marks[i])))

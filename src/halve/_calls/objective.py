@@ -54,7 +54,7 @@ class BoundObjective:
     @classmethod
     def of(
         cls, objective: Any, space: Space, plan: Plan, seed: int, score_name: str = "score"
-    ) -> "BoundObjective":
+    ) -> BoundObjective:
         dataset = objective if isinstance(objective, OverExamples) else None
         command = objective if isinstance(objective, Command) else None
         function = dataset.score_one if dataset else objective
@@ -118,6 +118,6 @@ def _cancellations(loop: Any = None) -> int:
     """How often the current task has been asked to stop, if it is an asyncio task."""
     try:
         count: int = sys.modules["asyncio"].current_task(loop).cancelling()
-    except (KeyError, RuntimeError, AttributeError):
+    except KeyError, RuntimeError, AttributeError:
         return 0
     return count

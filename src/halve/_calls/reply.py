@@ -135,7 +135,6 @@ def _release_locals(error: BaseException) -> None:
             if not frame.f_code.co_flags & _RESUMABLE:  # clearing would close a suspended coroutine
                 with contextlib.suppress(RuntimeError):  # it is still running
                     frame.clear()
-                    _ = frame.f_locals  # before Python 3.13, this drops the copy that reading them made
 
 
 def error_text(error: BaseException, scrubber: Scrubber) -> str:

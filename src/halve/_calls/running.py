@@ -286,7 +286,7 @@ class RunningCall(Link):
                     files.add((path, status.st_size, status.st_mtime_ns))
         return files
 
-    def _drive(self, generator: Generator[Any, None, None]) -> None:
+    def _drive(self, generator: Generator[Any]) -> None:
         try:
             for value in generator:
                 self._advance(value)
@@ -296,7 +296,7 @@ class RunningCall(Link):
             except Exception as error:
                 self.complain(error)
 
-    async def _drive_async(self, generator: AsyncGenerator[Any, None]) -> None:
+    async def _drive_async(self, generator: AsyncGenerator[Any]) -> None:
         try:
             async for value in generator:
                 self._advance(value)

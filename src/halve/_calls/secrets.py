@@ -30,7 +30,7 @@ class Secrets(NamedTuple):
     certain: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, function: Any, space: Space, env: Mapping[str, str]) -> "Secrets":
+    def of(cls, function: Any, space: Space, env: Mapping[str, str]) -> Secrets:
         """``env`` holds the variables that a command is given."""
         scrubber = Scrubber()
         found = [

@@ -8,6 +8,7 @@ from typing import Any
 from attrs import frozen
 
 from .._util.errors import DefinitionError, brief
+from .._util.signatures import signature_of
 
 
 @frozen
@@ -34,8 +35,8 @@ def read_signature(function: Any, second: str) -> Signature:
     is_async = async_generator or any(map(inspect.iscoroutinefunction, layers))
     is_generator = async_generator or any(map(inspect.isgeneratorfunction, layers))
     try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):  # compiled functions may not tell
+        parameters = list(signature_of(function).parameters.values())
+    except TypeError, ValueError:  # compiled functions may not tell
         return Signature(is_async, is_generator, ("second",), ())
     return Signature(is_async, is_generator, *_roles(parameters, second))
 

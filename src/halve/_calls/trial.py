@@ -51,7 +51,7 @@ class Link:
         raise DefinitionError(problem)
 
     @property
-    def trial(self) -> "Trial":
+    def trial(self) -> Trial:
         raise NotImplementedError
 
 

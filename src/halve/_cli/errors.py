@@ -11,7 +11,7 @@ class ScriptError(Exception):
     """The user's file raised an error. The message is its traceback, without our frames."""
 
     @classmethod
-    def of(cls, error: BaseException, filename: str) -> "ScriptError":
+    def of(cls, error: BaseException, filename: str) -> ScriptError:
         frames = error.__traceback__
         while frames is not None and frames.tb_frame.f_code.co_filename != filename:
             frames = frames.tb_next

@@ -59,7 +59,7 @@ def _write_json(result: Result, file: TextIO) -> int:
             fields["reports"] = [report._asdict() for report in e.reports]
         return fields
 
-    return _write_list(map(row, result.evaluations, exported_metrics(result)), file)
+    return _write_list(map(row, result.evaluations, exported_metrics(result), strict=True), file)
 
 
 def _write_csv(result: Result, file: TextIO) -> int:

@@ -137,7 +137,7 @@ class File:
             with self._appending:
                 self._feed_mirror()
                 self._status = os.fstat(self._file.fileno())
-        except (OSError, ValueError):  # it was deleted on another host, or could not be opened again
+        except OSError, ValueError:  # it was deleted on another host, or could not be opened again
             return False
         if self._status.st_size != self._mirror.size or not self._is_at_path():
             return False

@@ -79,7 +79,7 @@ def is_held(path: Path, timeout: float) -> bool:
     return False
 
 
-def _flock(path: Path, timeout: float) -> "BaseFileLock | None":
+def _flock(path: Path, timeout: float) -> BaseFileLock | None:
     """None if a marker must decide: this host has no ``flock``, or the one that left a marker had none."""
     import filelock
 
@@ -101,7 +101,7 @@ def _flock(path: Path, timeout: float) -> "BaseFileLock | None":
     return None
 
 
-def _mark(path: Path, timeout: float) -> "BaseFileLock":
+def _mark(path: Path, timeout: float) -> BaseFileLock:
     import filelock
 
     lock = filelock.SoftFileLock(path, thread_local=False)

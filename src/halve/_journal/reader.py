@@ -51,7 +51,7 @@ def locate(path: str | os.PathLike[str]) -> Path:
     """One name for the file, whatever links lead to it and wherever the objective changes directory."""
     try:
         found = os.path.realpath(os.path.expanduser(os.fsdecode(path)))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise CheckpointError(f"a checkpoint must be a path, not {brief(path)}") from None
     if os.path.exists(found) and not os.path.isfile(found):
         raise CheckpointError(f"{path} is not a file")
@@ -68,7 +68,7 @@ def read(path: Path, live: Space | None = None) -> JournalState | None:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator["_Lines"]:
+def _opened(path: Path) -> Iterator[_Lines]:
     """A file that is missing has no lines."""
     try:
         with path.open("rb") if path.exists() else io.BytesIO() as file:
@@ -114,7 +114,7 @@ def _read(path: Path, lines: _Lines, live: Space | None) -> JournalState | None:
         for line in rest:
             try:
                 record = decode(line)
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except msgspec.DecodeError, UnicodeDecodeError:
                 number = lines.number
                 if _is_torn(line) and next(rest, None) is None:
                     break

@@ -1,6 +1,6 @@
 """The lines of a checkpoint, after the header. docs/checkpoints.md describes them."""
 
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -12,7 +12,6 @@ from .._util.literals import from_json, to_json
 
 MAX_LINE = 64 * 2**20  # bytes
 
-P = TypeVar("P")
 Count = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 Money = Annotated[float, msgspec.Meta(ge=-1e290, le=1e290)]
@@ -75,7 +74,7 @@ class StepLine(_Line, tag="step"):
     metrics: dict[str, Any] | None = None
 
 
-class ResultLine(_Line, Generic[P], tag="result"):
+class ResultLine[P](_Line, tag="result"):
     slot: Count
     trial: Count
     bracket: Count
@@ -99,7 +98,7 @@ class ResultLine(_Line, Generic[P], tag="result"):
     seeded: bool = False
 
 
-class CallLine(_Line, Generic[P], tag="call"):
+class CallLine[P](_Line, tag="call"):
     config: P
     example: Count
     score: float
@@ -124,7 +123,7 @@ class ObjectiveLine(_Line, tag="objective"):
     refusal: str | None = None  # why this sweep's own warm start gave none
 
 
-class ConfigLine(_Line, Generic[P], tag="config"):
+class ConfigLine[P](_Line, tag="config"):
     config: P
     key: str
 
@@ -156,7 +155,7 @@ ReuseLine = ExamplesLine | ObjectiveLine | InheritedLine
 Line = _Plain | ReuseLine | ResultLine[Any] | CallLine[Any] | ConfigLine[Any]
 
 
-def decoder(space: Space) -> "msgspec.json.Decoder[Line]":
+def decoder(space: Space) -> msgspec.json.Decoder[Line]:
     """A decoder that also checks each coordinate of a config against its parameter."""
     point: Any = tuple[tuple(map(_coordinate_type, space.nodes))]  # type: ignore[misc]
     return msgspec.json.Decoder(_Plain | ReuseLine | ResultLine[point] | CallLine[point] | ConfigLine[point])

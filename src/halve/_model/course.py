@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from .evaluation import Evaluation
 from .goal import Goal
 from .schedules import Bracket, Round
 
 # For each round but the last, the score that a trial needs in order to be promoted, if there is one.
-Bars: TypeAlias = tuple[float | None, ...]
+type Bars = tuple[float | None, ...]
 
 
 class Outlook(NamedTuple):

@@ -64,7 +64,7 @@ def _number(wanted: str, value: Any) -> float:
             return float(plain)
     except OverflowError:
         return math.inf
-    except (TypeError, ValueError, RuntimeError):  # torch raises the last for a tensor of several values
+    except TypeError, ValueError, RuntimeError:  # torch raises the last for a tensor of several values
         pass
     raise DefinitionError(f"the objective must return {wanted}, not {brief(value)} ({type(value).__name__})")
 
@@ -173,7 +173,7 @@ class Evaluation(_Slot):
     state: SavedState | None = field(default=None, eq=False)
     reached: int | None = None
     reports: tuple[Report, ...] = field(default=(), eq=False)
-    previous: "Evaluation | None" = field(default=None, eq=False)  # in the round before
+    previous: Evaluation | None = field(default=None, eq=False)  # in the round before
     sweep_seed: int | None = field(default=None, eq=False)
     violation: float = field(default=0.0, eq=False)  # how far it is outside the sweep's requirements
 

@@ -5,7 +5,7 @@ sweep to the next it is known by their *keys*, which are digests of their conten
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from attrs import frozen
 
@@ -33,7 +33,7 @@ class ExampleResult:
         return self.score if name == "score" else self.metrics[name]
 
 
-Aggregate: TypeAlias = Callable[[list[ExampleResult]], Any]
+type Aggregate = Callable[[list[ExampleResult]], Any]
 
 
 class CallRecord:

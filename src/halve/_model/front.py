@@ -7,15 +7,15 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from operator import le
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
-Vector: TypeAlias = tuple[float, ...]
+type Vector = tuple[float, ...]
 
 _MOST_BOXES = 96
 
 
 def dominates(one: Vector, other: Vector) -> bool:
-    return all(map(le, one, other)) and one != other
+    return all(map(le, one, other, strict=True)) and one != other
 
 
 def layers(vectors: Sequence[Vector], most: float = math.inf) -> list[list[int]]:
@@ -81,7 +81,7 @@ def open_boxes(front: Iterable[Vector], poor: Vector) -> list[Box]:
 
 def _undominated(box: Box, vector: Vector) -> Iterable[Box]:
     best, worst = box
-    if any(map(le, worst, vector)):
+    if any(map(le, worst, vector, strict=True)):
         yield box
         return
     for axis, loss in enumerate(vector):

@@ -8,7 +8,7 @@ ranking depends on the order in which results arrived. A failure has no rank.
 import math
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from attrs import evolve, frozen
 
@@ -16,11 +16,10 @@ from .._util.errors import DefinitionError, brief, finite_number
 from .evaluation import Evaluation, Outcome
 from .front import non_dominated
 
-Direction: TypeAlias = Literal["maximize", "minimize"]
-Directions: TypeAlias = Direction | Mapping[str, Direction]
-Requirements: TypeAlias = Mapping[str, tuple[float | None, float | None]]
-Rank: TypeAlias = tuple[float, ...]
-Scores = TypeVar("Scores", bound=Any)  # a number, or an array of them
+type Direction = Literal["maximize", "minimize"]
+type Directions = Direction | Mapping[str, Direction]
+type Requirements = Mapping[str, tuple[float | None, float | None]]
+type Rank = tuple[float, ...]
 
 MAX_OBJECTIVES = 16
 
@@ -49,7 +48,7 @@ class Goal:
     per_example: bool = False  # a cost is then judged by its mean
 
     @classmethod
-    def of(cls, direction: Any, require: Any = None, per_example: bool = False) -> "Goal":
+    def of(cls, direction: Any, require: Any = None, per_example: bool = False) -> Goal:
         if not isinstance(direction, Mapping):
             return cls(_direction("direction", direction), (), _bounds(require), per_example)
         if not 0 < len(direction) <= MAX_OBJECTIVES or not all(isinstance(name, str) for name in direction):
@@ -90,7 +89,7 @@ class Goal:
     def __str__(self) -> str:
         return " and ".join(f"{way} {name}" for name, way in self.objectives) or self.direction
 
-    def loss(self, score: Scores) -> Scores:
+    def loss[Scores: Any](self, score: Scores) -> Scores:
         """Lower is better. It is its own inverse."""
         loss: Scores = -score if self.direction == "maximize" else score
         return loss

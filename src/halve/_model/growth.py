@@ -26,7 +26,11 @@ class Growth:
         """None until a trial has been seen at two budgets. A mean over examples does not grow."""
         if self._goal.per_example:
             return (0.0,) * len(self._seen)
-        return tuple(map(_hopeful_power, self._seen, self._goal.bounds)) if all(self._seen) else None
+        return (
+            tuple(map(_hopeful_power, self._seen, self._goal.bounds, strict=True))
+            if all(self._seen)
+            else None
+        )
 
     def learn(self, success: Evaluation) -> None:
         for bound, seen in zip(self._goal.bounds, self._seen, strict=True):

@@ -7,20 +7,20 @@ from attrs import Attribute, field, frozen, validators
 from .._util.errors import finite_number, positive_number, whole_number
 
 
-def _positive(_: object, attribute: "Attribute[Any]", value: Any) -> None:
+def _positive(_: object, attribute: Attribute[Any], value: Any) -> None:
     positive_number(attribute.name, value)
 
 
-def _not_negative(_: object, attribute: "Attribute[Any]", value: Any) -> None:
+def _not_negative(_: object, attribute: Attribute[Any], value: Any) -> None:
     if value != 0:
         positive_number(attribute.name, value)
 
 
-def _finite(_: object, attribute: "Attribute[Any]", value: Any) -> None:
+def _finite(_: object, attribute: Attribute[Any], value: Any) -> None:
     finite_number(attribute.name, value)
 
 
-def _count(_: object, attribute: "Attribute[Any]", value: Any) -> None:
+def _count(_: object, attribute: Attribute[Any], value: Any) -> None:
     whole_number(attribute.name, value, minimum=0 if attribute.name == "max_paused" else 1)
 
 

@@ -122,7 +122,7 @@ class Plan:
     @classmethod
     def hyperband(
         cls, max_budget: int, *, min_budget: int = 1, eta: int = 3, n_brackets: int | None = None
-    ) -> "Plan":
+    ) -> Plan:
         """Hyperband's brackets, or the ``n_brackets`` most exploratory of them."""
         low, high = _budget_range(min_budget, max_budget)
         brackets = hyperband_brackets(high, whole_number("eta", eta, 2), low)
@@ -136,7 +136,7 @@ class Plan:
     @classmethod
     def successive_halving(
         cls, n_configs: int, *, min_budget: int = 1, eta: int = 3, max_budget: int | None = None
-    ) -> "Plan":
+    ) -> Plan:
         """One bracket. With ``max_budget``, no round goes past it and the last is raised to it."""
         rounds = successive_halving_schedule(
             whole_number("n_configs", n_configs),
@@ -151,7 +151,7 @@ class Plan:
         return cls.of(rounds)
 
     @classmethod
-    def flat(cls, n_trials: int | None = None, *, budget: int = 1) -> "Plan":
+    def flat(cls, n_trials: int | None = None, *, budget: int = 1) -> Plan:
         """Every trial at one budget, with no halving. With no ``n_trials``, it runs until it is stopped."""
         if n_trials is None:
             return evolve(cls.flat(MAX_EVALUATIONS, budget=budget), is_open_ended=True)
@@ -165,7 +165,7 @@ class Plan:
         *,
         min_budget: int = 1,
         incremental: bool = False,
-    ) -> "Plan":
+    ) -> Plan:
         """The best use that we know of ``total_budget``, never more. With none, it runs until stopped.
 
         Set ``incremental`` if a promoted trial pays only for the added budget.
@@ -179,7 +179,7 @@ class Plan:
         return _spending(AutoPlanArgs(high, total, low, bool(incremental)))
 
     @classmethod
-    def race(cls, max_budget: int, *, tolerance: float = 0.01, confidence: float = 0.95) -> "Plan":
+    def race(cls, max_budget: int, *, tolerance: float = 0.01, confidence: float = 0.95) -> Plan:
         """Every config of a finite space, ``over_examples``. More examples go to those that could still win.
 
         It ends when the leader's mean over ``max_budget`` examples is, with that ``confidence``, within
@@ -193,7 +193,7 @@ class Plan:
         return evolve(cls.flat(1, budget=whole_number("max_budget", max_budget)), race_args=args)
 
     @classmethod
-    def of(cls, *brackets: Bracket | Iterable[tuple[int, int]]) -> "Plan":
+    def of(cls, *brackets: Bracket | Iterable[tuple[int, int]]) -> Plan:
         """Hand-made brackets, each a list of ``(n_configs, budget)``."""
         return cls(tuple(_bracket(number, rounds) for number, rounds in enumerate(brackets)))
 
@@ -215,13 +215,13 @@ class Plan:
         """With ``incremental``, a promoted trial pays only for the added budget."""
         return sum(bracket.total_budget(incremental) for bracket in self.brackets)
 
-    def __add__(self, other: "Plan") -> "Plan":
+    def __add__(self, other: Plan) -> Plan:
         if not isinstance(other, Plan):
             return NotImplemented
         _check_ends(self, other)
         return Plan(self.brackets + other.brackets)
 
-    def __mul__(self, times: int) -> "Plan":
+    def __mul__(self, times: int) -> Plan:
         times = whole_number("the number of repeats", times)
         _check_ends(self)
         _check_size(self.n_evaluations * times, len(self.brackets) * times)
@@ -365,7 +365,7 @@ def _budget_range(min_budget: int, max_budget: int) -> tuple[int, int]:
 def _bracket(number: int, given: Any) -> Bracket:
     try:
         pairs = [(n, budget) for n, budget in (given.rounds if isinstance(given, Bracket) else given)]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pairs = []
     if not pairs:
         raise DefinitionError(f"bracket {number} must be a list of (n_configs, budget), not {brief(given)}")

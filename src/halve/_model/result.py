@@ -152,7 +152,7 @@ class Result:
         reached: dict[Point, int] = {}
         for e in self.evaluations:
             reached[e.point] = max(e.budget, reached.get(e.point, 0))
-        return sum(map(self.calls.n_reused, reached, reached.values()))
+        return sum(map(self.calls.n_reused, reached, reached.values(), strict=True))
 
     @cached_property
     def _comparison(self) -> Comparison | None:
@@ -236,7 +236,7 @@ class Result:
                 columns[free_name(name, prefix, columns)] = [row.get(name) for row in rows]
         return columns
 
-    def to_dataframe(self) -> "pandas.DataFrame":
+    def to_dataframe(self) -> "pandas.DataFrame":  # noqa: UP037 (so that its signature can be read)
         """``to_columns()`` as a DataFrame. Needs pandas."""
         import pandas
 

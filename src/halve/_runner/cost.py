@@ -9,7 +9,7 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from attrs import define
 
@@ -23,7 +23,7 @@ _MARGIN = 2  # on a price that has been worked out but not seen, as it may not b
 _ROUNDING = 1 + 1e-9  # so that ten calls at 0.1 fit under a cap of 1
 
 # A call's size, and then the position and index of each option that it has.
-_Kind: TypeAlias = tuple[int, tuple[tuple[int, int], ...]]
+type _Kind = tuple[int, tuple[tuple[int, int], ...]]
 
 
 class _Estimate(NamedTuple):

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, closing
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import anyio
 from attrs import evolve
@@ -43,7 +43,7 @@ from ..events import EvaluationFinished, EvaluationStarted, Event
 from .steps import StepFeed
 
 # Nothing else is recorded or started while one is called, so it must be quick.
-Listener: TypeAlias = Callable[[Event], None]
+type Listener = Callable[[Event], None]
 
 
 class Payment(NamedTuple):

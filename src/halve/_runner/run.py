@@ -90,7 +90,7 @@ async def run(
     return result
 
 
-async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: AsyncExitStack) -> "_Run":
+async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: AsyncExitStack) -> _Run:
     digests = {} if setup.objective.dataset is None else objective_digests(setup.objective, setup.version)
     if setup.checkpoint is None:
         history = _new_history(setup)
@@ -128,7 +128,7 @@ async def _open_checkpoint(
     listeners: Sequence[Listener],
     stop: Stop,
     stack: AsyncExitStack,
-) -> "_Run":
+) -> _Run:
     """The lock goes on ``stack``. The checkpoint is written to only once all of it has been accepted."""
     assert setup.header is not None
     held = stack.enter_context(lock.acquire(path))

@@ -14,7 +14,6 @@ import time
 import traceback
 from collections import deque
 from functools import partial
-from typing import TypeAlias
 
 import anyio
 import anyio.abc
@@ -44,7 +43,7 @@ from .stopping import IN_WORKER, Stop
 _LONGEST_TURN = 0.002  # seconds for all workers together; calls that never wait would else starve the loop
 
 # A call to make, a vacancy for a slow sampler to fill, or a job that needed no call of its own.
-_Work: TypeAlias = PendingCall | OpenBracket | Job
+type _Work = PendingCall | OpenBracket | Job
 
 
 @define

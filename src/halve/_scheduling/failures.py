@@ -75,7 +75,7 @@ class PendingCall:
     has_stuck: bool = False  # it has failed in the same way before and after a witness
 
     @classmethod
-    def control(cls, e: Evaluation, size: int, example: int = -1) -> "PendingCall":
+    def control(cls, e: Evaluation, size: int, example: int = -1) -> PendingCall:
         """A repeat of one of a success's calls."""
         job = Job(e.slot, e.trial_id, e.bracket, e.round, e.budget, e.point, e.space, None)
         return cls(job, None, size, example, is_control=True)

@@ -10,13 +10,12 @@ import heapq
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator
 from itertools import pairwise
-from typing import TypeAlias
 
 from .._model.course import Block
 from .._model.schedules import Bracket
 
 # (slot, bracket, round): that slot is launched. With FINISHED as its bracket, it is over.
-Step: TypeAlias = tuple[int, int, int]
+type Step = tuple[int, int, int]
 FINISHED = -1
 
 

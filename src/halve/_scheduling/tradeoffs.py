@@ -119,7 +119,7 @@ class Tradeoffs:
 
 
 def scaled_losses(goal: Goal, success: Evaluation, shifts: Sequence[float]) -> Vector:
-    return tuple(map(rescaled, goal.losses(success), shifts))
+    return tuple(map(rescaled, goal.losses(success), shifts, strict=True))
 
 
 class Survey:

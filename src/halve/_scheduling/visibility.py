@@ -25,7 +25,7 @@ class FixedOrder:
     So every proposal sees the same history, however the real results arrive.
     """
 
-    def __init__(self, core: "Core") -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
         if core.definition.waits_for_history:
             lookahead = core.definition.lookahead
@@ -70,7 +70,7 @@ class FixedOrder:
 class FreeOrder:
     """For a sweep that goes by the clock. A new trial waits for nothing, and sees all that has finished."""
 
-    def __init__(self, core: "Core") -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
         plan = core.definition.plan
         self._stretch = LastStretch(core.definition.goal, plan.max_budget) if len(plan.budgets) > 1 else None

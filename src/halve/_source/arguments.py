@@ -9,7 +9,6 @@ import ast
 import contextlib
 import dataclasses
 import functools
-import inspect
 import itertools
 import random
 import types
@@ -19,6 +18,7 @@ from typing import Any
 
 import attrs
 
+from .._util.signatures import signature_of
 from . import live
 from .fingerprint import Reader
 from .program import Program, is_own
@@ -95,7 +95,7 @@ class ArgumentReader(Reader):
 
     def _settings(self, layer: Any) -> dict[str, Any]:
         """A tensor that is given to a layer, such as the class weights of a loss, is kept as a buffer."""
-        known = inspect.signature(type(layer)).parameters
+        known = signature_of(type(layer)).parameters
         buffers = {name: item for name, item in layer.named_buffers(recurse=False) if name in known}
         return buffers | {name: item for name, item in self.arguments(layer).items() if live.is_scalar(item)}
 
@@ -166,13 +166,13 @@ def _constructor_arguments(value: Any) -> dict[str, Any]:
     """The attributes that are named as the constructor's parameters."""
     names: set[str] = set()
     with contextlib.suppress(TypeError, ValueError):
-        names = set(inspect.signature(type(value)).parameters)
+        names = set(signature_of(type(value)).parameters)
     return {name: item for name, item in live.members(value).items() if {name, name.lstrip("_")} & names}
 
 
 def _estimator_arguments(estimator: Any) -> dict[str, Any]:
     """With what it has learnt. Defaults are left out, as a later release may have more parameters."""
-    known = inspect.signature(type(estimator)).parameters
+    known = signature_of(type(estimator)).parameters
     found = {
         name: item
         for name, item in estimator.get_params(deep=False).items()

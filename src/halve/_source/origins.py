@@ -53,10 +53,10 @@ class Origin(NamedTuple):
         """Names are made afresh, so they are told apart by their text."""
         return getattr(self.node, "id", self.node), *self[1:]
 
-    def at(self, *keys: str | int) -> "Origin":
+    def at(self, *keys: str | int) -> Origin:
         return self._replace(keys=(*self.keys, *keys))
 
-    def beside(self, node: ast.AST) -> "Origin":
+    def beside(self, node: ast.AST) -> Origin:
         return Origin(node, self.scope, self.module)
 
 
@@ -66,7 +66,7 @@ class Variable(NamedTuple):
     module: Module
 
     @classmethod
-    def of(cls, name: str, scope: Scope, module: Module) -> "Variable":
+    def of(cls, name: str, scope: Scope, module: Module) -> Variable:
         owner = scope.owner(name)
         return cls(name, owner if owner.parent else None, module)
 

@@ -39,7 +39,7 @@ class Module:
     label: str
     package: str
     namespace: Mapping[str, Any] | None  # None if only its source is to be read
-    _views: "dict[int, Module]" = Factory(dict)
+    _views: dict[int, Module] = Factory(dict)
 
     def bindings(self, name: str) -> list[Binding]:
         return [binding for cell in self.cells(name) for binding in cell.bindings.get(name, ())]
@@ -50,7 +50,7 @@ class Module:
         fresh = [n for n, cell in enumerate(cells) if _replaces(cell, name)]
         return cells[max(fresh, default=0) :]
 
-    def as_of(self, cell: Scope | None) -> "Module":
+    def as_of(self, cell: Scope | None) -> Module:
         """A notebook as it was when the cell ran, by source alone, as later cells may reuse its names."""
         now = self._views.setdefault(0, self)
         end = next((n for n, text in enumerate(now.texts, 1) if n > 1 and text.module is cell), 0)
@@ -229,7 +229,7 @@ def _read(filename: str) -> str:
     try:
         with tokenize.open(filename) as file:
             return file.read()
-    except (OSError, SyntaxError, ValueError):
+    except OSError, SyntaxError, ValueError:
         return "".join(linecache.getlines(filename))  # a notebook's cell
 
 
@@ -240,7 +240,7 @@ def _path_of(name: str) -> str | None:
     top, *rest = name.split(".")
     try:
         spec = None if top in sys.stdlib_module_names else importlib.util.find_spec(top)
-    except (ImportError, ValueError):
+    except ImportError, ValueError:
         return None
     if spec is None:
         return None
@@ -272,7 +272,7 @@ def _compiled(text: Text) -> list[types.CodeType]:
     try:
         with warnings.catch_warnings(action="ignore"):
             return list(codes_in(compile(text.source, text.filename, "exec", dont_inherit=True)))
-    except (SyntaxError, RecursionError):
+    except SyntaxError, RecursionError:
         return []
 
 

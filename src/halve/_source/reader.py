@@ -7,7 +7,6 @@ to it. A class counts whole. Of an object, the attributes count that the code re
 import ast
 import contextlib
 import functools
-import inspect
 import sys
 import types
 from collections import defaultdict, deque
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
+from .._util.signatures import signature_of
 from . import live, syntax
 from .live import MISSING, is_a
 from .origins import CALL, OPTION_PARSERS, Origin, Tracer, Variable, import_path, is_import
@@ -64,11 +64,11 @@ class _Value(NamedTuple):
     is_state: bool = False  # then only the source of the functions in it counts
     depth: int = 0
 
-    def inner(self, key: Any, value: Any, name: str | None = None) -> "_Value":
+    def inner(self, key: Any, value: Any, name: str | None = None) -> _Value:
         origin = self.origin.at(key) if self.origin and isinstance(key, str | int) else self.origin
         return _Value(value, name or self.name, self.file, origin, key, self.is_state, self.depth + 1)
 
-    def holding(self, value: Any) -> "_Value":
+    def holding(self, value: Any) -> _Value:
         return self._replace(value=value, origin=None, depth=self.depth + 1)
 
 
@@ -517,5 +517,5 @@ def _given(
 ) -> Iterator[tuple[str, Any]]:
     """The parameters that these arguments bind, with their values."""
     with contextlib.suppress(TypeError):
-        bound = inspect.signature(function, follow_wrapped=False).bind_partial(*args, **keywords)
+        bound = signature_of(function, follow_wrapped=False).bind_partial(*args, **keywords)
         yield from ((name, value) for name, value in bound.arguments.items() if value is not MISSING)

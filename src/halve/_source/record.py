@@ -51,7 +51,7 @@ class Source(msgspec.Struct):
             for name, part in self.parts.items()
         }
 
-    def with_digests(self, digests: dict[str, str]) -> "Source":
+    def with_digests(self, digests: dict[str, str]) -> Source:
         """With code that is not this program's."""
         parts = self.parts | {name: Part(code=code) for name, code in digests.items()}
         return Source(parts, digest([self.program, *digests.values()]), self.command)

@@ -32,13 +32,13 @@ _SEEDING = re.compile(r"seed(?:_all|_everything)?|(?:set|fix|init|manual)\w*seed
 @define(eq=False)
 class Scope:
     node: ast.AST
-    parent: "Scope | None"
-    bindings: "dict[str, list[Binding]]" = Factory(lambda: defaultdict(list))
-    effects: "list[Binding]" = Factory(list)  # the calls whose results are not used
-    inner: "dict[ast.AST, Scope]" = Factory(dict)
+    parent: Scope | None
+    bindings: dict[str, list[Binding]] = Factory(lambda: defaultdict(list))
+    effects: list[Binding] = Factory(list)  # the calls whose results are not used
+    inner: dict[ast.AST, Scope] = Factory(dict)
     names: set[str] = Factory(set)  # its own variables
     declared: dict[str, ast.Global | ast.Nonlocal] = Factory(dict)
-    returns: "list[Binding]" = Factory(list)
+    returns: list[Binding] = Factory(list)
 
     @property
     def name(self) -> str:
@@ -49,12 +49,12 @@ class Scope:
         return f"{outer}.{self.node.name}" if outer else self.node.name
 
     @property
-    def function(self) -> "Scope | None":
+    def function(self) -> Scope | None:
         if isinstance(self.node, Function):
             return self
         return self.parent.function if self.parent else None
 
-    def owner(self, name: str) -> "Scope":
+    def owner(self, name: str) -> Scope:
         """The scope of the variable that ``name`` means here."""
         scope = self
         while scope.parent is not None:
@@ -67,7 +67,7 @@ class Scope:
         return scope
 
     @property
-    def module(self) -> "Scope":
+    def module(self) -> Scope:
         return self.parent.module if self.parent else self
 
 
@@ -229,7 +229,7 @@ def parsed(source: str, filename: str) -> Text | None:
     try:
         with warnings.catch_warnings(action="ignore"):  # Python has given them already
             return Text(source, filename)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None
 
 

@@ -6,11 +6,11 @@ coordinates, and an option is always tested with ``in`` or ``not in``, so that n
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 from attrs import frozen
 
-Operator: TypeAlias = Literal["in", "not in", "==", "<", "<=", ">", ">="]
+type Operator = Literal["in", "not in", "==", "<", "<=", ">", ">="]
 
 OPERATORS: dict[Operator, Callable[[Any, Any], bool]] = {
     "in": lambda value, values: value in values,
@@ -39,7 +39,7 @@ class Test(NamedTuple):
 
 
 # It holds if all the tests of any one of its terms pass.
-Clause: TypeAlias = tuple[tuple[Test, ...], ...]
+type Clause = tuple[tuple[Test, ...], ...]
 
 
 def holds(clause: Clause, point: Sequence[Any], value_of: Callable[[int, Any], Any] | None = None) -> bool:

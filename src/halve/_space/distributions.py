@@ -38,7 +38,7 @@ class Distribution:
     log: bool = field(default=False, kw_only=True)
     q: int | float | None = field(default=None, kw_only=True)
 
-    def checked(self) -> "Distribution":
+    def checked(self) -> Distribution:
         """The same, with plain floats. A bad argument is a ``DefinitionError``."""
         names = {"uniform": (), "normal": ("mu", "sigma"), "beta": ("a", "b")}.get(self.family)
         if names is None or len(names) != len(self.shape):

@@ -18,12 +18,12 @@ class Names:
     def add_group(self, keys: tuple[str, ...], path: str) -> None:
         self._groups[keys] = path
 
-    def allow(self, others: "Names") -> None:
+    def allow(self, others: Names) -> None:
         """Add those that are never active together with these."""
         self._parameters |= others._parameters
         self._groups |= others._groups
 
-    def join(self, others: "Names") -> None:
+    def join(self, others: Names) -> None:
         """Add those that may be active together with these. Groups of one name become one."""
         for keys, path in others._parameters.values():
             self._check(keys, path)

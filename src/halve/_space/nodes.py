@@ -205,11 +205,11 @@ def decimal(number: float) -> Fraction:
     return Fraction(repr(number))
 
 
-def is_continuous(node: "Node") -> bool:
+def is_continuous(node: Node) -> bool:
     return isinstance(node, Numeric) and not node.gap
 
 
-def is_constant(node: "Node") -> bool:
+def is_constant(node: Node) -> bool:
     return isinstance(node, Categorical) and len(node.values) == 1
 
 

@@ -27,7 +27,7 @@ _PROBES = 32  # so that a `valid` that fails in one branch does so before anythi
 _HALVINGS = 12
 
 
-def region_of(space: Space, valid: Valid | None) -> "Region | None":
+def region_of(space: Space, valid: Valid | None) -> Region | None:
     """None if the space's branches say it all."""
     if valid is not None and (not callable(valid) or inspect.iscoroutinefunction(valid)):
         raise DefinitionError(f"valid must be a plain function from a config to a bool, not {brief(valid)}")

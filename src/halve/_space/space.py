@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 from attrs import field, frozen
 
@@ -17,10 +17,10 @@ from .nodes import Node as Node
 from .nodes import Numeric as Numeric
 from .nodes import is_constant, is_continuous
 
-Config: TypeAlias = dict[str, Any]
+type Config = dict[str, Any]
 
 # One coordinate for each of `Space.nodes`: a number, an option's index, or None if inactive.
-Point: TypeAlias = tuple[Any, ...]
+type Point = tuple[Any, ...]
 
 
 @frozen(slots=False)
@@ -190,7 +190,7 @@ class Space:
                 holder[key] = flat[name]
         return config
 
-    def _encode(self, unused: "_Unused", parent: int, option: int, point: list[Any]) -> None:
+    def _encode(self, unused: _Unused, parent: int, option: int, point: list[Any]) -> None:
         """Fill in the coordinates below one option, which must use up the config."""
         children = self.children
         work = children[parent, option][::-1]
@@ -241,7 +241,7 @@ class Space:
 class _Unused(dict[Any, Any]):
     """What is left of a config, or of one of its groups, as it is encoded."""
 
-    def opened(self, group: tuple[str, ...]) -> "_Unused":
+    def opened(self, group: tuple[str, ...]) -> _Unused:
         holder = self
         for depth, key in enumerate(group, 1):
             members = holder.get(key, {})

@@ -376,7 +376,7 @@ def _attributes(value: object) -> list[tuple[object, object]]:
     """Read from its ``__dict__``, so that none of its code runs."""
     try:
         entries = object.__getattribute__(value, "__dict__")
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         return []
     if issubclass(type(value), type(sys)):
         return [("api_key", entries.get("api_key"))]  # as in `openai.api_key = ...`

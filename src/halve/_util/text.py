@@ -138,7 +138,7 @@ class Table(NamedTuple):
         rows = [[*map(printable, row[:-1]), row[-1]] for row in self._shown()]
         widths = [max(map(cells, column)) for column in zip(*rows, strict=True)]
         for *cells_before, last in rows:
-            start = "".join(map("{}  ".format, map(_pad, cells_before, widths, self.align)))
+            start = "".join(map("{}  ".format, map(_pad, cells_before, widths, self.align, strict=False)))
             if self.align[-1] == ">":
                 yield start + _pad(printable(last), widths[-1], ">")
                 continue
@@ -185,7 +185,7 @@ def dumps(value: Any) -> str:
     """Strict JSON, in ASCII. NaN and infinity become null, tuples lists, and other objects text."""
     try:
         return _strict(value)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         return _strict(_plain(value))
 
 

@@ -8,12 +8,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import anyio
 import anyio.lowlevel
-
-T = TypeVar("T")
 
 BRIEF = 0.0002  # seconds; work that is this quick returns sooner than the loop can be woken
 
@@ -41,7 +39,7 @@ def loop_clock() -> Callable[[], float]:
     return clock
 
 
-class ThreadCall(Generic[T]):
+class ThreadCall[T]:
     """A function on its way through a thread. Cancelling a wait leaves it running."""
 
     __slots__ = ("_busy", "_error", "_function", "_value", "_waker", "done", "ended_at")
@@ -100,7 +98,7 @@ class Thread:
         self._calls: queue.SimpleQueue[ThreadCall[Any] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name=f"halve {name}", daemon=True)
 
-    def submit(self, function: Callable[..., T], *args: Any) -> ThreadCall[T]:
+    def submit[T](self, function: Callable[..., T], *args: Any) -> ThreadCall[T]:
         """Queue a call, which sees the caller's context variables."""
         context = context_without_loop()
         thread_call = ThreadCall(lambda: context.run(function, *args))
@@ -109,7 +107,7 @@ class Thread:
             self._thread.start()
         return thread_call
 
-    async def compute(self, function: Callable[..., T], *args: Any) -> T:
+    async def compute[T](self, function: Callable[..., T], *args: Any) -> T:
         """Run work off the loop."""
         began = anyio.current_time()
         call = self.submit(function, *args)

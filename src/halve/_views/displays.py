@@ -167,7 +167,7 @@ class Terminal(Plain):
         return captured.get()
 
 
-def _start_guard() -> "subprocess.Popen[bytes] | None":
+def _start_guard() -> subprocess.Popen[bytes] | None:
     with contextlib.suppress(OSError):
         if os.name == "posix":
             command = ["/bin/sh", "-c", _GUARD, "halve-progress", _RELEASE]
@@ -183,7 +183,7 @@ def _size() -> tuple[int, int]:
 def _is_foreground() -> bool:
     try:
         return os.tcgetpgrp(_STDERR) == os.getpgrp()
-    except (OSError, AttributeError):  # the terminal has no job control
+    except OSError, AttributeError:  # the terminal has no job control
         return True
 
 

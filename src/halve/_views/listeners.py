@@ -9,25 +9,26 @@ import warnings
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import Any
 
 import anyio
 
 from .._calls.secrets import Secrets, redact
 from .._model.result import StopReason
 from .._util.errors import DefinitionError
+from .._util.signatures import signature_of
 from .._util.text import printable, printable_lines
 from .._util.threads import Thread
 from ..events import Event, SweepFinished
 
-Listener: TypeAlias = Callable[[Event], object]
+type Listener = Callable[[Event], object]
 
 _GRACE = 0.5  # seconds for all the listeners together, when a run is interrupted
 _PATIENCE = 30.0  # seconds after the end of a run, before the user is told what it waits for
 
 _NOT_AWAITED = "is called in a thread, and never awaited. In async code, use `sweep.events()`"
 
-_current: ContextVar["_Delivery | None"] = ContextVar("halve_delivery", default=None)
+_current: ContextVar[_Delivery | None] = ContextVar("halve_delivery", default=None)
 
 
 def check_listeners(listeners: Any) -> None:
@@ -51,7 +52,7 @@ def _problem(listener: Any) -> str | None:
             return "is a generator, whose body a call would not run"
     try:
         with suppress(ValueError):  # some built-in functions have no signature
-            inspect.signature(listener, follow_wrapped=False).bind(None)
+            signature_of(listener, follow_wrapped=False).bind(None)
     except TypeError as error:
         return f"must take one argument, the event ({error})"
     return None
@@ -88,7 +89,7 @@ async def delivering(
 
 
 class _Deliveries:
-    def __init__(self, deliveries: list["_Delivery"]) -> None:
+    def __init__(self, deliveries: list[_Delivery]) -> None:
         self._deliveries = deliveries
         self._deadline: float | None = None
 

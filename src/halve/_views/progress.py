@@ -84,7 +84,7 @@ def _display(setting: bool | None) -> Display | None:
 def _is_tty() -> bool:
     try:
         return sys.stderr.isatty() and sys.stderr.fileno() == 2
-    except (AttributeError, ValueError, OSError):  # stderr is missing, closed or not a file
+    except AttributeError, ValueError, OSError:  # stderr is missing, closed or not a file
         return False
 
 

@@ -10,14 +10,14 @@ from .._model.plan import MAX_EVALUATIONS
 from .._model.result import (
     Result,
     StopReason,
-    nearest_miss,
-    values_text,
     budget_text,
     confidence_text,
     config_text,
+    nearest_miss,
     reuse_text,
     score_text,
     size_text,
+    values_text,
 )
 from .._space.secret_options import telling_name
 from .._util.literals import NotLiteral, from_json, name_of, python_text, to_json
@@ -188,5 +188,5 @@ def how_to_resume(reason: StopReason | None, checkpoint: Path | None) -> str:
 def _short(path: Path) -> str:
     try:
         return printable(str(path.relative_to(Path.cwd())))
-    except (ValueError, OSError):
+    except ValueError, OSError:
         return printable(str(path))

@@ -47,6 +47,6 @@ class Keras(Callback, keras.callbacks.Callback):
 def _save(model: Any, folder: Path) -> None:
     try:
         model.save(folder / "model.keras")
-    except (NotImplementedError, TypeError):  # a layer with no `get_config`
+    except NotImplementedError, TypeError:  # a layer with no `get_config`
         (folder / "model.keras").unlink(missing_ok=True)
         model.save_weights(folder / "model.weights.h5")

@@ -20,7 +20,7 @@ class RandomState(NamedTuple):
     cuda: list[bytes]
 
     @classmethod
-    def now(cls) -> "RandomState":
+    def now(cls) -> RandomState:
         numpy = np.random.get_state(legacy=False)
         numpy["state"] = {name: np.asarray(part).tolist() for name, part in numpy["state"].items()}
         cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []

@@ -34,7 +34,7 @@ class Callback:
 class Training:
     """One run of a framework's loop. If an objective makes several, their steps count on."""
 
-    def __init__(self, earlier: "Training | None") -> None:
+    def __init__(self, earlier: Training | None) -> None:
         trial = current_trial()
         self.is_first = earlier is None
         self.has_reported = False

@@ -3,15 +3,13 @@
 import shutil
 import time
 import warnings
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
 from .._calls.objective import Call
 from .._calls.running import RunningCall
 from .._util.threads import BRIEF, Thread, ThreadCall
-
-T = TypeVar("T")
 
 _LEAST_GRACE = 3.0
 
@@ -63,7 +61,7 @@ class AbandonedThreads:
         if not thread_call.done:
             warn_of_abandoned_thread()
 
-    async def wait(self, thread_call: ThreadCall[T], timeout: float | None) -> T | None:
+    async def wait[T](self, thread_call: ThreadCall[T], timeout: float | None) -> T | None:
         """The call's value, or None if it timed out."""
         started = anyio.current_time()
         on_the_spot = BRIEF if self._quick else 0.0

@@ -129,7 +129,7 @@ class OnCluster(ExternalWorkers):
             await self._client.run(forget, self.token, on_error="ignore")
 
 
-_tidying: set["asyncio.Task[None]"] = set()  # the loop holds its tasks only weakly
+_tidying: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 
 
 def _check_usable(client: Any) -> None:

@@ -26,7 +26,7 @@ class Dask(Executor):
         resources: the worker resources that each evaluation takes, such as ``{"GPU": 1}``.
     """
 
-    client: "Client" = field()
+    client: Client = field()
     resources: Mapping[str, float] | None = field(default=None, kw_only=True)
 
     @client.validator

@@ -12,7 +12,7 @@ from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import anyio
 import anyio.lowlevel
@@ -29,8 +29,6 @@ from ._health import HealthRecords
 from ._payload import check_packable, pack, unzip, zipped
 from ._protocol import Executor, Workers
 from ._steps import current_backend
-
-T = TypeVar("T")
 
 SMALL = 1 << 14  # bytes; a payload this small goes with every call, which is cheaper than asking for it
 
@@ -154,7 +152,7 @@ def _is_declined(response: WorkResponse) -> bool:
     return response.reply is not None and response.reply.ending is Ending.DECLINED
 
 
-async def outcome_of(future: "Future[T]") -> T:
+async def outcome_of[T](future: Future[T]) -> T:
     """Cancelling the wait cancels the future, unless it has started."""
     token = anyio.lowlevel.current_token()
     done = anyio.Event()

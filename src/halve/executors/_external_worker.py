@@ -216,5 +216,5 @@ def _dask_thread_state() -> Any:
 def _dask_worker() -> Any:
     try:
         return sys.modules["distributed"].get_worker()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None

@@ -68,8 +68,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if len(entry) == 4 and entry[1] is None:  # no modification time: it is not on disk
                 self.sources[obj.co_filename] = entry
             return marshal.loads, (marshal.dumps(obj),)
-        if type(obj) is functools.cached_property:  # before Python 3.12 it holds a lock
-            return functools.cached_property, (obj.func,), {"attrname": obj.attrname}
         if isinstance(obj, types.ModuleType):
             self._goes_by_value(obj.__name__)
         elif isinstance(obj, type | types.FunctionType | _CACHED_FUNCTION):

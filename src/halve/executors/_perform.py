@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class SharedLoop(NamedTuple):
-    portal: "BlockingPortal"
-    usage: "LoopUsage"
+    portal: BlockingPortal
+    usage: LoopUsage
 
 
 _loops: dict[tuple[int, str], SharedLoop] = {}  # by process too: a fork inherits no thread
@@ -37,7 +37,7 @@ def perform(running: RunningCall, backend: str) -> Reply:
 
 
 async def finish_within(
-    awaitable: Awaitable[Any], timeout: float | None, stopwatch: "Stopwatch | None" = None
+    awaitable: Awaitable[Any], timeout: float | None, stopwatch: Stopwatch | None = None
 ) -> Reply:
     if timeout is None:
         return await finish(awaitable)
@@ -52,7 +52,7 @@ async def finish_within(
 
 
 async def finish_in_worker(
-    awaitable: Awaitable[Any], timeout: float | None = None, stopwatch: "Stopwatch | None" = None
+    awaitable: Awaitable[Any], timeout: float | None = None, stopwatch: Stopwatch | None = None
 ) -> Reply:
     try:
         return await finish_within(awaitable, timeout, stopwatch)

@@ -8,7 +8,6 @@ raises, so no failure can be due to an earlier one.
 import math
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from typing import TypeAlias
 
 import anyio
 
@@ -23,7 +22,7 @@ _EXIT_GRACE = 5.0  # seconds for an idle worker's exit handlers
 _REPLACED_GRACE = 2.0  # shorter, since the next call waits for it
 _HURRIED_GRACE = 0.2
 
-_Environment: TypeAlias = Mapping[str, str]
+type _Environment = Mapping[str, str]
 
 
 @asynccontextmanager

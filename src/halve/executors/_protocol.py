@@ -3,14 +3,13 @@
 import abc
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import TypeAlias
 
 from .._calls.objective import BoundObjective, Call
 from .._calls.reply import Ending, Reply
 from .._model.evaluation import Report
 
 # Takes a reply and gives the next call to make. None leaves the reply to whoever awaits it.
-Then: TypeAlias = Callable[[Reply], Call | None]
+type Then = Callable[[Reply], Call | None]
 
 
 class Workers(abc.ABC):
@@ -26,7 +25,7 @@ class Workers(abc.ABC):
         return. Whatever goes wrong is told in the reply.
         """
 
-    def open_stepper(self, call: Call, may_pause: bool) -> "Stepper":
+    def open_stepper(self, call: Call, may_pause: bool) -> Stepper:
         """Workers that can keep a trial paused give a stepper that does."""
         return _StoppingStepper(call, self)
 

@@ -178,7 +178,7 @@ class TaskStepper(_LocalStepper):
             self._paused.set()
             self._gone.set()
 
-    async def _serve(self, generator: AsyncGenerator[Any, None]) -> None:
+    async def _serve(self, generator: AsyncGenerator[Any]) -> None:
         running = self._running
         running.enter_loop()
         is_due = False

@@ -9,12 +9,10 @@ import abc
 import sys
 from collections.abc import Coroutine, Generator
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, cast
 
 import anyio
 from anyio.lowlevel import RunVar
-
-T = TypeVar("T")
 
 
 class Watcher(Protocol):
@@ -23,17 +21,17 @@ class Watcher(Protocol):
     def leave(self) -> None: ...
 
 
-_Watchers: TypeAlias = tuple[Watcher, ...]
+type _Watchers = tuple[Watcher, ...]
 
 _watchers: ContextVar[_Watchers] = ContextVar("halve_watchers", default=())  # new tasks inherit them
-_hooks: RunVar["_Hooks"] = RunVar("halve_hooks")
+_hooks: RunVar[_Hooks] = RunVar("halve_hooks")
 
 
 def current_backend() -> str:
     return "trio" if anyio.get_cancelled_exc_class().__module__.startswith("trio") else "asyncio"
 
 
-async def watched(coroutine: Coroutine[Any, Any, T], *watchers: Watcher) -> T:
+async def watched[T](coroutine: Coroutine[Any, Any, T], *watchers: Watcher) -> T:
     if (hooks := _hooks.get(None)) is None:
         hooks = _TrioHooks() if current_backend() == "trio" else _AsyncioHooks()
         _hooks.set(hooks)
@@ -109,10 +107,10 @@ class _AsyncioHooks(_Hooks):
         return sys.modules["asyncio"].Task(coroutine, loop=loop, **options)
 
 
-class _Stepped(Coroutine[Any, Any, T]):
+class _Stepped[T](Coroutine[Any, Any, T]):
     """Stands in for a coroutine, down to the attributes by which a loop inspects one."""
 
-    def __init__(self, coroutine: Coroutine[Any, Any, T], watchers: _Watchers, hooks: _Hooks) -> None:
+    def __init__[T](self, coroutine: Coroutine[Any, Any, T], watchers: _Watchers, hooks: _Hooks) -> None:
         self._coroutine = coroutine
         self._watchers = watchers
         self._hooks = hooks
@@ -120,7 +118,7 @@ class _Stepped(Coroutine[Any, Any, T]):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._coroutine, name)
 
-    def __await__(self) -> Generator[Any, Any, T]:
+    def __await__[T](self) -> Generator[Any, Any, T]:
         return cast("Generator[Any, Any, T]", self)
 
     def send(self, value: Any = None) -> Any:

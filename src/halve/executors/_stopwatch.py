@@ -18,7 +18,7 @@ from ._steps import current_backend
 # Deadlines are put off by this share of the timeout in advance, so that few steps need to move them all.
 _SLACK = 0.01
 
-_usages: RunVar["LoopUsage"] = RunVar("halve_loop_usage")
+_usages: RunVar[LoopUsage] = RunVar("halve_loop_usage")
 
 
 class LoopUsage:
@@ -34,7 +34,7 @@ class LoopUsage:
         self.limited: set[Stopwatch] = set()
 
     @staticmethod
-    def of_this_loop() -> "LoopUsage":
+    def of_this_loop() -> LoopUsage:
         if (usage := _usages.get(None)) is None:
             if current_backend() == "trio":
                 usage = LoopUsage(sys.modules["trio"].lowlevel.current_clock().current_time)

@@ -34,7 +34,7 @@ def main(parent: int, connection: int, lifeline: int, crash_log: int) -> None:
         _serve(channel)
 
 
-def _serve(channel: "_Channel") -> None:
+def _serve(channel: _Channel) -> None:
     sys.argv, backend, channel.sends_reports = pickle.loads(channel.receive()[1])
     try:
         objective = unpack(channel.receive()[1])
@@ -55,7 +55,7 @@ def _serve(channel: "_Channel") -> None:
         channel.answer(_wire.REPLY, reply)
 
 
-async def _serve_on_loop(channel: "_Channel", objective: BoundObjective) -> None:
+async def _serve_on_loop(channel: _Channel, objective: BoundObjective) -> None:
     import anyio
 
     channel.send(_wire.READY)
@@ -117,7 +117,7 @@ class _Channel:
         self.answer(_wire.PAUSED, reply)
         try:
             target: float | None = pickle.loads(self.receive()[1])
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             return None
         return target
 

@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from .._model.evaluation import Outcome, read_returned
 from .._model.goal import Goal
@@ -13,7 +13,6 @@ from .._util.errors import CheckpointError, brief, finite_number
 from .._util.literals import NotLiteral, to_json
 from ._imported import Run, imported_result, inferred_space, read_budget
 
-Record = TypeVar("Record")
 ConfigId = tuple[int, int, int]  # the iteration, the stage at which the config entered, and its place there
 
 
@@ -58,7 +57,7 @@ def _result(configs: dict[ConfigId, dict[str, Any]], runs: list[_Run], finished:
     )
 
 
-def _records(path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], bool]:
+def _records[Record](path: Path, parse: Callable[[Any], Record]) -> tuple[list[Record], bool]:
     """The file's records, and whether its last line was torn."""
     try:
         # A machine that loses power may leave zeros where the end of the file was to be.

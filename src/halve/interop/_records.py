@@ -200,5 +200,5 @@ def _reports(cell: Any) -> tuple[Report, ...]:
             Report(int(step["step"]), math.nan if step["score"] is None else step["score"], step["metrics"])
             for step in cell
         )
-    except (TypeError, KeyError, ValueError):
+    except TypeError, KeyError, ValueError:
         raise DefinitionError("reports must be dicts with a step, a score and metrics") from None

@@ -3,12 +3,12 @@
 import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sized
-from typing import Any, TypeAlias
+from typing import Any
 
 from .._util.errors import DefinitionError, brief
 from .._util.literals import unwrapped
 
-Row: TypeAlias = dict[str, Any]
+type Row = dict[str, Any]
 
 _WORDS = {"": None, "True": True, "False": False}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from .._views.failures import FailureGroup, failures
 from .._views.tally import LONG_PAUSE
 from ._options import Options
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 LARGEST = 1e150  # a penalty such as sys.float_info.max would overflow a difference
 

@@ -235,7 +235,7 @@ _TABLE = (
 )
 
 
-def figures(result: Result) -> dict[str, "Figure"]:
+def figures(result: Result) -> dict[str, "Figure"]:  # noqa: UP037 (so that its signature can be read)
     """The report's charts as plotly figures. Those with nothing to show are left out.
 
     The keys are ``best_by_spend``, ``best_by_time``, ``tradeoff/<metric>/<metric>``, ``steps``,

@@ -3,7 +3,7 @@
 from html import escape
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from .._util.text import clip, number
 from ._correlation import as_int
 from ._frame import Array, Frame
 
-Spec: TypeAlias = dict[str, Any]
+type Spec = dict[str, Any]
 
 INK = "#1c2430"
 SOFT = "#5b6778"

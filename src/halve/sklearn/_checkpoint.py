@@ -41,7 +41,7 @@ class Checkpoint:
     seed: int
 
     @classmethod
-    def open(cls, given: str | os.PathLike[str], evaluator: Evaluator, plan: Plan, seed: int) -> "Checkpoint":
+    def open(cls, given: str | os.PathLike[str], evaluator: Evaluator, plan: Plan, seed: int) -> Checkpoint:
         target = Path(os.path.expanduser(given)).absolute()
         is_folder = os.path.isdir(target) or os.fspath(given).endswith(("/", os.sep))
         checkpoint = cls(target, is_folder, evaluator, plan, seed)

@@ -48,7 +48,7 @@ class Problem:
     raises: bool
     scores_train: bool
 
-    def attempt(self, model: Any, train: Rows, test: Rows, keep: bool, is_last: bool) -> "Attempt":
+    def attempt(self, model: Any, train: Rows, test: Rows, keep: bool, is_last: bool) -> Attempt:
         """``is_last`` is false if a failure will be tried again."""
         columns = train if get_tags(model).input_tags.pairwise else None
         if columns is not None and getattr(self.X, "shape", ()) != (self.n_rows, self.n_rows):
@@ -143,7 +143,7 @@ def _named(scores: Any) -> dict[str, float]:
             str(name): float(score.item() if hasattr(score, "item") else score + 0)
             for name, score in named.items()
         }
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise DefinitionError(f"scoring must give a number, or a dict of them, not {brief(scores)}") from None
 
 

@@ -154,7 +154,7 @@ def folds_are_alike(splitter: Any, splits: list[Any], X: Any, y: Any, labels: ND
             targets = _indicators(labels[rows])
         else:
             targets = np.empty((len(rows), 0)) if y is None else _table(y, rows, _MOST_TARGETS)
-    except (TypeError, ValueError):  # texts, or other objects that only the estimator can read
+    except TypeError, ValueError:  # texts, or other objects that only the estimator can read
         return False
     return not _differ(features, targets, fold_of[rows])
 
@@ -191,7 +191,7 @@ def _table(data: Any, rows: NDArray[np.intp], most_columns: int) -> Table:
 def _numbers(column: NDArray[Any]) -> Table:
     try:
         return column.real.astype(float)
-    except (TypeError, ValueError):  # categories
+    except TypeError, ValueError:  # categories
         return np.unique(column.astype(str), return_inverse=True)[1].astype(float)
 
 

@@ -1,7 +1,6 @@
 """What makes a search stand in for its estimator: tags, metadata routing and the refitted model's methods."""
 
 import copy
-import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._util.errors import DefinitionError
+from .._util.signatures import signature_of
 
 
 class Routed(NamedTuple):
@@ -24,12 +24,12 @@ class Routed(NamedTuple):
 
 
 def _delegated(name: str) -> Any:
-    def is_available(search: "MetaEstimator") -> bool:
+    def is_available(search: MetaEstimator) -> bool:
         search._check_refit(name)
         getattr(getattr(search, "best_estimator_", search.estimator), name)
         return True
 
-    def method(self: "MetaEstimator", X: Any) -> Any:
+    def method(self: MetaEstimator, X: Any) -> Any:
         check_is_fitted(self)
         return getattr(self.best_estimator_, name)(X)
 
@@ -146,4 +146,4 @@ def _takes_weights(scorer: Any) -> bool:
     # scikit-learn's scorers all have the parameter, and only this method tells whether their metric does.
     if hasattr(scorer, "_accept_sample_weight"):
         return bool(scorer._accept_sample_weight())
-    return "sample_weight" in inspect.signature(scorer).parameters
+    return "sample_weight" in signature_of(scorer).parameters

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .._model.evaluation import Evaluation, Job, Report, without_addresses
 from .._model.goal import Goal
@@ -11,8 +11,8 @@ from .._space.space import Point, Space
 from .._util.literals import unwrapped
 from .._util.text import dumps, value_text
 
-Parameters: TypeAlias = dict[str, bool | int | float | str]
-Values: TypeAlias = dict[tuple[str, int], float]
+type Parameters = dict[str, bool | int | float | str]
+type Values = dict[tuple[str, int], float]
 
 
 class Record(NamedTuple):

@@ -24,7 +24,7 @@ from ._store import Store, Tracked
 _LONGEST_DELAY = 5.0  # seconds for which writes are saved up, while events keep coming
 _PAUSE = 60.0  # seconds after an error, since each call to a server that is down may take minutes
 
-_sessions: WeakValueDictionary[Hashable, "Session"] = WeakValueDictionary()
+_sessions: WeakValueDictionary[Hashable, Session] = WeakValueDictionary()
 
 
 class Session:

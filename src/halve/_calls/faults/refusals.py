@@ -136,7 +136,7 @@ def _body(error: BaseException, sent: int | None) -> Any:
         body = body.decode(errors="replace")
     try:
         return json.loads(body) if isinstance(body, str) else body
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return body
 
 

@@ -38,7 +38,7 @@ def seconds(delay: Any, now: float | None = None) -> float | None:
     """A date is counted from ``now``, the server's own time, as the two clocks may differ."""
     try:
         wait = delay.total_seconds() if isinstance(delay, timedelta) else float(delay)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         if (date := _date(delay)) is None:
             return None
         wait = date - (now or time.time())
@@ -76,5 +76,5 @@ def _date(text: Any) -> float | None:
     try:
         date = parsedate_to_datetime(text)
         return date.replace(tzinfo=date.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

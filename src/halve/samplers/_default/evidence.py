@@ -24,7 +24,7 @@ class Evidence(NamedTuple):
     @classmethod
     def of(
         cls, evaluations: Sequence[Evaluation], encoding: Encoding, goal: Goal, earlier: bool = False
-    ) -> "Evidence":
+    ) -> Evidence:
         return cls(
             encoding.rows([e.point for e in evaluations]),
             levels([e.budget for e in evaluations], earlier),
@@ -32,16 +32,16 @@ class Evidence(NamedTuple):
             np.empty((len(evaluations), 0)),
         )
 
-    def take(self, which: Array | slice) -> "Evidence":
+    def take(self, which: Array | slice) -> Evidence:
         return Evidence(self.rows[which], self.levels[which], self.merits[which], self.metrics[which])
 
-    def join(self, *others: "Evidence") -> "Evidence":
+    def join(self, *others: Evidence) -> Evidence:
         return Evidence(*map(np.concatenate, zip(self, *others, strict=True)))
 
-    def succeeded(self) -> "Evidence":
+    def succeeded(self) -> Evidence:
         return self.take(~np.isnan(self.merits))
 
-    def thinned(self, most: int) -> "Evidence":
+    def thinned(self, most: int) -> Evidence:
         return (
             self if len(self.merits) <= most else self.take(selection(self.levels[:, 0], self.merits, most))
         )

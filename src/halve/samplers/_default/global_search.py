@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 
@@ -46,7 +45,7 @@ _MOVED = 16
 _REACHES = (0.2, 0.08, 0.03, 0.01)
 _ANCHORS = 64
 
-_Values: TypeAlias = Callable[[Evidence, int], Array]  # for a model, by the size of the history
+type _Values = Callable[[Evidence, int], Array]  # for a model, by the size of the history
 
 
 class GlobalSearch:

@@ -185,7 +185,7 @@ def _matern(distance: Array, decay: Array | float = 0.0) -> tuple[Array, Array]:
 
 def _left(prior: float, one: Array, other: Array) -> Array:
     """What is left of a covariance, given the whitened covariances of its two sides with the sites."""
-    return np.abs(prior - np.einsum("ij,ij->i", one, other)) + 1e-12  # type: ignore[no-any-return]
+    return np.abs(prior - np.einsum("ij,ij->i", one, other)) + 1e-12
 
 
 def _members(levels: Array) -> Array:

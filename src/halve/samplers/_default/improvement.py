@@ -51,7 +51,7 @@ class OverTheBest:
         mean, deviation, of_mean, of_deviation = self._model.slopes(features)
         z = (mean - self._best) / (deviation * self._boldness)
         worth = np.interp(z, _Z, _WORTH_OF_DOUBT) * self._boldness
-        return of_mean + worth[:, None] * of_deviation  # type: ignore[no-any-return]
+        return of_mean + worth[:, None] * of_deviation
 
 
 class OverTheFront:

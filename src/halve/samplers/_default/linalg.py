@@ -4,12 +4,12 @@ A threaded product rounds differently for each thread count, and competes with t
 Limiting the threads instead would change them for the whole process, the objective included.
 """
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 _MOST_PRODUCTS = 2**18  # OpenBLAS threads a matrix product with more multiplications than this
 _LARGEST_FACTOR = 32

@@ -124,7 +124,7 @@ class _Neighbourhood:
         return self._encoding.settle(np.nan_to_num(parents[np.arange(count) % len(parents)]) + steps)
 
     def zoomed(self, rows: Array) -> Array:
-        return (self._encoding.features(rows) - self._origin) * self._zoom  # type: ignore[no-any-return]
+        return (self._encoding.features(rows) - self._origin) * self._zoom
 
 
 def _centre(pool: Evidence, features: Array, rng: np.random.Generator) -> int:

@@ -69,7 +69,7 @@ class Metrics:
         for members in groups:
             behind = gaps[members] - gaps[members].min()
             gaps[members] += _FENCE * np.tanh(behind / _FENCE) - behind
-        return -gaps  # type: ignore[no-any-return]
+        return -gaps
 
     def slack(self, evidence: Evidence, size: int, bound: int) -> Array:
         """How far inside the bound each is likely to be at the top budget."""
@@ -80,7 +80,7 @@ class Metrics:
 
     def _misses(self, evidence: Evidence, size: int) -> Array:
         slacks = [self.slack(evidence, size, bound) for bound in range(len(self._goal.bounds))]
-        return np.maximum(-np.array(slacks), 0).sum(axis=0)  # type: ignore[no-any-return]
+        return np.maximum(-np.array(slacks), 0).sum(axis=0)
 
 
 def _slack(bound: Bound, values: Array) -> Array:
@@ -94,4 +94,4 @@ def _slack(bound: Bound, values: Array) -> Array:
     else:
         typical = np.abs(values - np.median(values)).mean() or 1
         slacks = [side * np.arcsinh((values - end) / typical) for side, end in ends]
-    return np.min(slacks, axis=0)  # type: ignore[no-any-return]
+    return np.min(slacks, axis=0)

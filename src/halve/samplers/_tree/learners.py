@@ -97,9 +97,9 @@ class Archive:
         distinct = len(set(self.keys)) == SIZE
         ties = (1,) * SIZE if distinct else tuple(len(list(tied)) for _, tied in groupby(self.keys))
         self.weights = weights = _weights(ties, steepness)
-        shares = list(map(mul, weights.each, self.units))
+        shares = list(map(mul, weights.each, self.units, strict=False))
         self.mean = sum(shares)
-        self.spread = math.sqrt(max(sum(map(mul, shares, self.units)) - self.mean**2, 0.0))
+        self.spread = math.sqrt(max(sum(map(mul, shares, self.units, strict=False)) - self.mean**2, 0.0))
         self.width = max(1.06 * self.spread * weights.effective_size**-0.2, _NARROWEST)
 
 
@@ -111,7 +111,7 @@ def _weights(ties: tuple[int, ...], steepness: float) -> Weights:
         raw += [math.exp(steepness * (len(raw) + (count - 1) / 2) / (SIZE - 1))] * count
     total = sum(raw)
     each = tuple(weight / total for weight in raw)
-    return Weights(each, tuple(accumulate(each[:-1])), 1 / sum(map(mul, each, each)))
+    return Weights(each, tuple(accumulate(each[:-1])), 1 / sum(map(mul, each, each, strict=False)))
 
 
 def _in_eviction_order(units: list[float], position: int) -> list[float]:
@@ -158,7 +158,7 @@ class OptionRanks:
         self.unit = 1.0
         self.visits = 0  # never decayed, so that a prior fades away fully
 
-    def __copy__(self) -> "OptionRanks":
+    def __copy__(self) -> OptionRanks:
         twin = OptionRanks.__new__(OptionRanks)
         for name in self.__slots__:
             setattr(twin, name, getattr(self, name))

@@ -76,7 +76,7 @@ class _AgentCommand(Command):
         name = self.score and self.score.name
         return f"'{name}=1.2' (or '{name}: 1.2', or a line of JSON)"
 
-    def run(self, running: "RunningCall") -> Any:
+    def run(self, running: RunningCall) -> Any:
         """``wandb.config`` is read from the file that ``WANDB_SWEEP_PARAM_PATH`` names."""
         config = running.objective.space.config(running.call.point)
         env = {name: value for name, value in _OFFLINE.items() if name not in os.environ}

@@ -57,7 +57,7 @@ class Ladder(NamedTuple):
 
     def _bracket(self, n_runs: int, top: int) -> Bracket:
         *checked, n_left = self._sizes(n_runs)
-        return Bracket((*map(Round, checked, self.checks), Round(n_left, top)))
+        return Bracket((*map(Round, checked, self.checks, strict=False), Round(n_left, top)))
 
 
 def read_ladder(given: Any, notes: list[str]) -> Ladder | None:
