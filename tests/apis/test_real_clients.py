@@ -165,4 +165,5 @@ def test_the_example_says_it_uses_a_stand_in_and_resumes(tmp_path):
     assert "local stand-in" in first
     assert "max_cost" in first
     assert "'temperature': 0.0}" in second
-    assert "shared examples" in second
+    assert all(part in second for part in ("Confidence: ", "Wrong: What is", "shared examples"))
+    assert "Reused " in run("new.jsonl", "--reuse", "prompts.jsonl")

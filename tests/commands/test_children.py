@@ -30,7 +30,8 @@ SWEEP = """
     executor = eval(sys.argv[1])
     command = halve.Command([sys.executable, "train.py", "{x}"], score="score=(.*)")
     try:
-        sweep(command, halve.Plan.of([(2, 1), (1, 2)]), executor=executor).run_sync()
+        if __name__ == "__main__":
+            sweep(command, halve.Plan.of([(2, 1), (1, 2)]), executor=executor).run_sync()
     except KeyboardInterrupt:
         time.sleep(600)
 """

@@ -37,7 +37,7 @@ async def stateful(config, budget, trial):
 
 CHOICES = [
     {"function": function, "generator": generator, "stateful": stateful}
-    | {"examples": halve.over_examples(score, range(9))},
+    | {"examples": halve.over_examples(score, range(9)).shuffled(by_content=False)},
     {
         "mixed": {"n": Int(0, 9), "kind": Branch({"plain": {}, "tuned": {"x": Float(0, 1)}})},
         "small": {"n": Int(0, 9)},

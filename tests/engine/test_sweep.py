@@ -178,9 +178,7 @@ class Tensor:
         return 0.5
 
 
-@pytest.mark.parametrize(
-    "score", [np.float32(0.5), np.array(0.5), Tensor(), decimal.Decimal("0.5")], ids=repr
-)
+@pytest.mark.parametrize("score", [np.float32(0.5), np.array(0.5), Tensor(), decimal.Decimal("0.5")])
 def test_number_like_scores(score):
     best = sweep(lambda config: {"score": score, "n": np.int64(2)}, Plan.flat(1)).run_sync().best
     assert (type(best.score), best.score, best.metrics) == (float, 0.5, {"n": 2})

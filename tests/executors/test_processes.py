@@ -278,3 +278,27 @@ def test_gpus_that_cannot_work_are_refused(gpus, told, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5")
     with pytest.raises(halve.DefinitionError, match=told):
         sweep(where, Plan.flat(2), executor=Processes(gpus=gpus), concurrency=2)
+
+
+@pytest.mark.parametrize("executor", ["None", "halve.executors.Processes()"])
+@pytest.mark.parametrize("program", [[], ["-m", "halve", "run"]], ids=["python", "halve run"])
+def test_the_objective_may_hand_a_scripts_class_to_a_process(program, executor, tmp_path):
+    (tmp_path / "tune.py").write_text(f"""
+import multiprocessing, halve
+
+class Square:
+    def __call__(self, x):
+        return x * x
+
+def train(config):
+    with multiprocessing.Pool(1) as pool:
+        return pool.apply(Square(), [12])
+
+sweep = halve.Sweep(train, {{"x": 1}}, halve.Plan.flat(1), direction="maximize", executor={executor})
+if __name__ == "__main__":
+    print(sweep.run_sync().best.score)
+""")
+    done = subprocess.run(
+        [sys.executable, *program, "tune.py"], cwd=tmp_path, capture_output=True, text=True, timeout=60
+    )
+    assert "144" in done.stdout, done.stderr

@@ -166,11 +166,9 @@ def test_its_checkpoint_resumes_and_loads_without_configspace(tmp_path):
 
 @pytest.mark.parametrize("way", ["group", "branch", "pin the first", "pin the last"])
 def test_a_forbidden_clause_holds_wherever_the_space_is_put(way):
-    import ConfigSpace
-
-    source = ConfigSpace.ConfigurationSpace({"a": ["x", "y"], "b": ["x", "y"], "c": (0.0, 1.0)})
-    clauses = (ConfigSpace.ForbiddenEqualsClause(source[name], "x") for name in "ab")
-    source.add(ConfigSpace.ForbiddenAndConjunction(*clauses))
+    source = CS.ConfigurationSpace({"a": ["y", "x"], "b": ["y", "x"], "c": (0.0, 1.0)})
+    clauses = (CS.ForbiddenEqualsClause(source[name], "x") for name in "ab")
+    source.add(CS.ForbiddenAndConjunction(*clauses))
     space = {
         "group": {"model": source},
         "branch": {"kind": halve.Branch({"one": source})},

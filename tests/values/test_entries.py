@@ -153,7 +153,6 @@ def test_a_constant_is_the_very_object(make):
         [True, "1"],
         ["1234e56", "ab12cd3"],
     ],
-    ids=repr,
 )
 def test_options_that_stay(options):
     assert repr(list(node(options).values)) == repr(options)

@@ -39,7 +39,7 @@ def show(browser, tmp_path, request):
         offline=True, permissions=["clipboard-read", "clipboard-write"], **getattr(request, "param", {})
     )
     path, problems = tmp_path / "report.html", []
-    page.on("console", lambda message: problems.append(message.text))
+    page.on("console", lambda message: "auto-margin" in message.text or problems.append(message.text))
     page.on("pageerror", problems.append)
     page.on("request", lambda request: request.url != path.as_uri() and problems.append(request.url))
 

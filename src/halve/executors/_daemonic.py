@@ -2,7 +2,7 @@
 
 ``multiprocessing`` forbids that, lest they be orphaned. So the ban is lifted only while calls run, and:
 
-- children start by the platform's default method, as under ``Processes``, not by the worker's own;
+- children start as under ``Processes``, not by the worker's own;
 - a forked child dies with the worker;
 - those that would hold up the worker's exit are ended with the run.
 """
@@ -14,6 +14,9 @@ import threading
 import time
 from collections.abc import Callable
 from typing import Any
+
+# A script's classes are sent to a worker by value, so only a fork has them. Off Linux, a fork is unsafe.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
 def when_orphaned(parent: int, act: Callable[[], None]) -> None:
@@ -63,7 +66,7 @@ class _Permission:
         self._is_lifted = True
         self._start_method = multiprocessing.get_start_method(allow_none=True)
         multiprocessing.current_process().daemon = False
-        multiprocessing.set_start_method(multiprocessing.get_all_start_methods()[0], force=True)
+        multiprocessing.set_start_method(START_METHOD, force=True)
 
     def _restore(self, multiprocessing: Any) -> None:
         self._is_lifted = False

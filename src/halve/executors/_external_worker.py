@@ -206,7 +206,9 @@ def _watch_for_cancellation(token: str) -> Callable[[], bool]:
         key = worker.get_current_task()
         return lambda: getattr(worker.state.tasks.get(key), "state", "cancelled") == "cancelled"
     parent = os.getppid()
-    return lambda: os.getppid() != parent
+    # A fork server stands between a pool's worker and the sweep, and may outlive it.
+    owner = sys.modules["multiprocessing"].parent_process() if "multiprocessing" in sys.modules else None
+    return lambda: os.getppid() != parent or (owner is not None and not owner.is_alive())
 
 
 def _dask_thread_state() -> Any:

@@ -14,6 +14,7 @@ import sys
 import threading
 import types
 import zipfile
+from annotationlib import Format, get_annotations
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -77,7 +78,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                     self.definitions.append((module, name, obj))
                 if isinstance(obj, _CACHED_FUNCTION):
                     return _cached, (obj.__wrapped__, obj.cache_parameters())
-        reduced = super().reducer_override(obj)
+        try:
+            reduced = super().reducer_override(obj)
+        except NameError:
+            reduced = super().reducer_override(_with_annotations_as_text(obj))
         if reduced is not NotImplemented and isinstance(obj, types.FunctionType):
             self.functions.append(obj)
         return reduced
@@ -102,6 +106,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 cloudpickle.register_pickle_by_value(module)
                 self._registered.append(module)
         return self._by_value[name]
+
+
+def _with_annotations_as_text(function: types.FunctionType) -> types.FunctionType:
+    """cloudpickle evaluates them, though they may name what is imported only for a type checker."""
+    parts = function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    twin = types.FunctionType(*parts, function.__kwdefaults__)
+    for name in ("__module__", "__name__", "__qualname__", "__doc__", "__dict__"):
+        setattr(twin, name, getattr(function, name))
+    twin.__annotations__ = get_annotations(function, format=Format.STRING)
+    return twin
 
 
 def _codes(outer: types.CodeType) -> list[types.CodeType]:

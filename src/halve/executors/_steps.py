@@ -110,7 +110,7 @@ class _AsyncioHooks(_Hooks):
 class _Stepped[T](Coroutine[Any, Any, T]):
     """Stands in for a coroutine, down to the attributes by which a loop inspects one."""
 
-    def __init__[T](self, coroutine: Coroutine[Any, Any, T], watchers: _Watchers, hooks: _Hooks) -> None:
+    def __init__(self, coroutine: Coroutine[Any, Any, T], watchers: _Watchers, hooks: _Hooks) -> None:
         self._coroutine = coroutine
         self._watchers = watchers
         self._hooks = hooks
@@ -118,7 +118,7 @@ class _Stepped[T](Coroutine[Any, Any, T]):
     def __getattr__(self, name: str) -> Any:
         return getattr(self._coroutine, name)
 
-    def __await__[T](self) -> Generator[Any, Any, T]:
+    def __await__(self) -> Generator[Any, Any, T]:
         return cast("Generator[Any, Any, T]", self)
 
     def send(self, value: Any = None) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import io
+import multiprocessing
 import os
 import pickle
 import signal
@@ -17,7 +18,7 @@ from .._calls.running import RunningCall
 from .._model.evaluation import Report
 from .._util.processes import kill_on_close
 from . import _wire
-from ._daemonic import when_orphaned
+from ._daemonic import START_METHOD, when_orphaned
 from ._payload import unpack
 from ._perform import finish_in_worker, perform
 
@@ -26,6 +27,7 @@ def main(parent: int, connection: int, lifeline: int, crash_log: int) -> None:
     for descriptor in (connection, lifeline, crash_log):
         os.set_inheritable(descriptor, False)
     _die_with(parent, lifeline)
+    multiprocessing.set_start_method(START_METHOD)
     faulthandler.enable(crash_log, all_threads=False)
     channel = _Channel(connection)
     sys.stdout = channel.stream(_wire.STDOUT, 1)

@@ -112,7 +112,7 @@ class Command:
             raise DefinitionError("Command needs a Unix, as it pauses and stops process groups")
         check_placeholders(self.argv, self._placeholders(), space)
 
-    def run(self, running: RunningCall) -> Any:
+    def run(self, running: "RunningCall") -> Any:  # noqa: UP037 (so that its signature can be read)
         from .process import run
 
         return run(self, running)
