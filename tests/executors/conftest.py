@@ -1,3 +1,4 @@
+import dask
 import pytest
 from distributed import Client, LocalCluster
 
@@ -5,6 +6,8 @@ from distributed import Client, LocalCluster
 @pytest.fixture(scope="package")
 def client():
     with (
+        # Some time after a worker is lost, Dask closes its nanny for good if a later test has it down again.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,

@@ -242,10 +242,7 @@ def test_a_child_dies_with_its_worker(client):
 
 def test_a_config_that_always_kills_its_worker_fails_alone(client):
     def objective(config, trial):
-        if not trial.id:
-            time.sleep(0.5)  # a nanny gives up on a worker that dies while it is starting
-            os._exit(1)
-        return trial.id
+        return trial.id or os._exit(1)
 
     result = sweep(objective, Plan.flat(6), executor=Dask(client), concurrency=4).run_sync()
     assert [e.score for e in result.evaluations] == [None, 1, 2, 3, 4, 5]
