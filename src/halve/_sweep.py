@@ -50,11 +50,15 @@ class Sweep:
         objective: ``(config, budget)``, and ``trial`` if it names that parameter. Sync or async, a function
             or a generator. It gives a number, or a dict with ``"score"`` and other metrics.
             With ``trial`` and no budget, it reports its steps. It may also be a ``Command``.
+        space: a dict from each parameter's name to a ``Float``, ``Int``, ``Choice``, ``Branch`` or constant.
+        plan: how many configs get which budgets, such as ``Plan.auto(27, 500)``.
         direction: ``"maximize"`` or ``"minimize"``. For several objectives, a dict of them, by the names in
             the returned dict. The first is the score.
         require: ``(low, high)`` limits on returned metrics, by name. A result outside them never wins.
         score_from: which step of a stepwise trial gives a round its score: the ``"last"`` or the ``"best"``.
         sampler: one of ``halve.samplers``, or your own. The default learns from the results so far.
+        seed: it fixes the sampler's draws, and each ``trial.seed``.
+        limits: timeouts, retries, and when to stop.
         concurrency: the most calls of the objective at once.
         lookahead: how many evaluations a learning sampler assumes to be in flight. It is derived from
             ``concurrency``; pin it to get the same sweep at any concurrency.

@@ -43,12 +43,13 @@ class SweepStarted:
 
     @property
     def resumed(self) -> int:
+        """The number of evaluations that were taken over from the checkpoint."""
         return len(self.result.evaluations)
 
 
 @frozen
 class EvaluationStarted:
-    """It comes again for a slot whose job was voided."""
+    """A worker has taken the job. It comes again if the job's result is struck out and made anew."""
 
     job: Job
 
@@ -114,6 +115,8 @@ class TrialEliminated:
 
 @frozen
 class BracketFinished:
+    """All the rounds of the bracket with this number are over."""
+
     bracket: int
 
 

@@ -35,6 +35,8 @@ _NO_INFO: Mapping[str, Any] = MappingProxyType({})
 
 
 class Status(enum.StrEnum):
+    """Where a config stands in its iteration."""
+
     QUEUED = "QUEUED"  # added, or promoted
     RUNNING = "RUNNING"
     REVIEW = "REVIEW"  # it has a finite loss, and waits for the rest of its stage
@@ -47,7 +49,8 @@ class Run(Protocol):
     """A finished job, as ``register_result`` reads it."""
 
     @property
-    def id(self) -> ConfigId: ...
+    def id(self) -> ConfigId:
+        """The id that ``get_next_run`` gave."""
 
     @property
     def kwargs(self) -> Mapping[str, Any]:
@@ -58,10 +61,12 @@ class Run(Protocol):
         """``loss`` and ``info``, or None after a crash."""
 
     @property
-    def timestamps(self) -> Mapping[str, float]: ...
+    def timestamps(self) -> Mapping[str, float]:
+        """When it started and finished."""
 
     @property
-    def exception(self) -> str | None: ...
+    def exception(self) -> str | None:
+        """The traceback, after a crash."""
 
 
 class EvaluationRun(NamedTuple):
@@ -256,6 +261,7 @@ class BaseIteration:
         return self.num_configs[stage]
 
     def finish_up(self) -> None:
+        """End the iteration, and mark the configs that succeeded in its last stage as completed."""
         if self.num_running or self._with_status(Status.QUEUED):
             raise RuntimeError("the iteration still has queued or running configs")
         for config_id in self._with_status(Status.REVIEW):

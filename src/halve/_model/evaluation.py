@@ -153,9 +153,11 @@ class _Slot:
 
 @frozen(repr=False, unsafe_hash=True)
 class Evaluation(_Slot):
-    """A trial at a budget, finished. Times take no part in ``==``.
+    """The result of one config at one budget. Times take no part in ``==``.
 
     Attributes:
+        trial_id: it is the same for all the evaluations of one trial, which is one config in one bracket.
+        budget: the resource that it was given in all, such as epochs or examples.
         score: None if it failed.
         error: the traceback or reason, if it failed.
         started, finished: Unix times.
@@ -209,6 +211,7 @@ class Evaluation(_Slot):
 
     @property
     def duration(self) -> float:
+        """The seconds from its start to its end."""
         return self.finished - self.started
 
     def __repr__(self) -> str:
@@ -234,6 +237,7 @@ class Job(_Slot):
 
     @property
     def previous_budget(self) -> int:
+        """The budget that the trial reached in the round before, or 0."""
         return self.previous.budget if self.previous else 0
 
     def __repr__(self) -> str:

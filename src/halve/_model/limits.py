@@ -26,7 +26,9 @@ def _count(_: object, attribute: Attribute[Any], value: Any) -> None:
 
 @frozen(kw_only=True)
 class Limits:
-    """Times are in seconds. All of these may change on resume.
+    """When a sweep stops, and how its calls are paced.
+
+    Times are in seconds. All of these may change on a resume.
 
     Attributes:
         timeout: for one attempt. Queueing and backoff don't count.

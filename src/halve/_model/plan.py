@@ -123,7 +123,10 @@ class Plan:
     def hyperband(
         cls, max_budget: int, *, min_budget: int = 1, eta: int = 3, n_brackets: int | None = None
     ) -> Plan:
-        """Hyperband's brackets, or the ``n_brackets`` most exploratory of them."""
+        """Hyperband: several brackets, from many configs on a small budget to a few on ``max_budget``.
+
+        Each round keeps one config in ``eta``. With ``n_brackets``, only the most exploratory are run.
+        """
         low, high = _budget_range(min_budget, max_budget)
         brackets = hyperband_brackets(high, whole_number("eta", eta, 2), low)
         if n_brackets is not None and whole_number("n_brackets", n_brackets) > len(brackets):
@@ -137,7 +140,10 @@ class Plan:
     def successive_halving(
         cls, n_configs: int, *, min_budget: int = 1, eta: int = 3, max_budget: int | None = None
     ) -> Plan:
-        """One bracket. With ``max_budget``, no round goes past it and the last is raised to it."""
+        """One bracket, in which each round keeps one config in ``eta`` and gives it ``eta`` times the budget.
+
+        With ``max_budget``, no round goes past it, and the last is raised to it.
+        """
         rounds = successive_halving_schedule(
             whole_number("n_configs", n_configs),
             whole_number("min_budget", min_budget),
@@ -166,9 +172,13 @@ class Plan:
         min_budget: int = 1,
         incremental: bool = False,
     ) -> Plan:
-        """The best use that we know of ``total_budget``, never more. With none, it runs until stopped.
+        """The plan to start with: it screens many configs cheaply, and adapts as their scores come in.
 
-        Set ``incremental`` if a promoted trial pays only for the added budget.
+        Args:
+            max_budget: the budget of one full run, such as its epochs.
+            total_budget: the most to spend in all, in the same unit. With None, it runs until it is stopped.
+            min_budget: no trial starts below this.
+            incremental: whether a promoted trial goes on where it was, and so pays only for the added budget.
         """
         low, high = _budget_range(min_budget, max_budget)
         total = None if total_budget is None else whole_number("total_budget", total_budget)
@@ -209,10 +219,11 @@ class Plan:
 
     @property
     def max_budget(self) -> int:
+        """The top budget, at which the winner is chosen."""
         return max(bracket.rounds[-1].budget for bracket in self.brackets)
 
     def total_budget(self, incremental: bool = False) -> int:
-        """With ``incremental``, a promoted trial pays only for the added budget."""
+        """The budget that it spends. With ``incremental``, a promoted trial pays only for the added budget."""
         return sum(bracket.total_budget(incremental) for bracket in self.brackets)
 
     def __add__(self, other: Plan) -> Plan:

@@ -48,7 +48,7 @@ class Step(NamedTuple):
 
 @frozen(repr=False, kw_only=True)
 class Result:
-    """A sweep's record, finished or not.
+    """What a sweep found, finished or not. Start with ``best``, ``leaderboard()`` or ``to_dataframe()``.
 
     Attributes:
         evaluations: in plan order, whatever order they finished in.

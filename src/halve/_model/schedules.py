@@ -19,7 +19,7 @@ class Round(NamedTuple):
 
 
 class Bracket(NamedTuple):
-    """Rounds with promotion between them."""
+    """A sequence of rounds. The best trials of each round are promoted to the next, at a larger budget."""
 
     rounds: tuple[Round, ...]
 
@@ -30,14 +30,17 @@ class Bracket(NamedTuple):
 
     @property
     def n_configs(self) -> int:
+        """The number of trials that start in the first round."""
         return self.rounds[0].n_configs
 
     @property
     def min_budget(self) -> int:
+        """The first round's budget."""
         return self.rounds[0].budget
 
     @property
     def n_evaluations(self) -> int:
+        """The number of evaluations in all the rounds."""
         return sum(n for n, _ in self.rounds)
 
     def total_budget(self, incremental: bool = False) -> int:

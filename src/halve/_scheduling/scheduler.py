@@ -69,6 +69,7 @@ class Scheduler:
 
     @property
     def finished(self) -> bool:
+        """Whether every job has been asked for and told."""
         return self._core.finished
 
     def ask(self) -> Job | None:

@@ -11,12 +11,13 @@ from attrs import field, frozen
 
 @frozen
 class Float:
-    """A real number from ``low`` to ``high``.
+    """A real number from ``low`` to ``high``, as in ``Float(1e-4, 1e-1, log=True)``.
 
-    With a ``step``, it takes only the values ``low``, ``low + step`` and so on.
-
-    ``prior`` tells learning samplers where to start: a list of good values, or ``{"mean": m, "std": s}``.
-    ``prior_strength`` is the number of trials that it is worth (10 by default).
+    Args:
+        log: search evenly over the orders of magnitude, as suits a learning rate. ``low`` must be above 0.
+        step: take only the values ``low``, ``low + step`` and so on.
+        prior: where learning samplers start: a list of good values, or ``{"mean": m, "std": s}``.
+        prior_strength: the number of trials that the prior is worth, by default 10.
     """
 
     low: float
@@ -41,8 +42,10 @@ class Int:
 
 @frozen
 class Choice:
-    """One of a list of values, or of a dict from label to object.
+    """One of a list of values, as in ``Choice(["relu", "gelu"])``. A plain list means the same.
 
+    Give a dict from label to value for objects that a checkpoint can't store, or for long texts. The
+    objective gets the value, and results show the label.
     ``prior`` maps values (or labels) to probabilities that add up to 1.
     """
 
@@ -53,7 +56,11 @@ class Choice:
 
 @frozen
 class Branch:
-    """A choice in which each value brings its own sub-space. ``prior`` is as in ``Choice``."""
+    """A choice in which each value brings parameters of its own.
+
+    With ``Branch({"adam": {}, "sgd": {"momentum": Float(0, 1)}})``, a config has ``momentum`` only if it
+    has ``"sgd"``. ``prior`` is as in ``Choice``.
+    """
 
     branches: Mapping[Any, Mapping[str, Any]]
     prior: Mapping[Any, float] | None = field(default=None, kw_only=True)

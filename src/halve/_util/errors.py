@@ -23,7 +23,7 @@ class SpaceError(DefinitionError):
 
 
 class UnsupportedSpace(SpaceError):
-    """A space from another library uses something that a tree cannot express."""
+    """A space from another library uses something that halve cannot express."""
 
 
 class CheckpointError(HalveError):

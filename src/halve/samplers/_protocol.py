@@ -63,6 +63,7 @@ class Request:
 
     @property
     def maximize(self) -> bool:
+        """Whether a higher score is better."""
         return self.goal.direction == "maximize"
 
     def is_valid(self, proposal: Mapping[str, Any] | Point) -> bool:
@@ -88,7 +89,8 @@ class Sampler(Protocol):
     """
 
     @property
-    def learns(self) -> bool: ...
+    def learns(self) -> bool:
+        """Whether it is shown the history."""
 
     def propose(self, request: Request) -> Mapping[str, Any] | Point:
         """A config, or its point."""

@@ -108,11 +108,13 @@ class Command:
         return name in self._placeholders() and all(node.name != name for node in space.nodes)
 
     def check(self, space: Space) -> None:
+        """Refuse a placeholder that the space can't fill. A sweep does this when it is made."""
         if sys.platform == "win32":
             raise DefinitionError("Command needs a Unix, as it pauses and stops process groups")
         check_placeholders(self.argv, self._placeholders(), space)
 
     def run(self, running: "RunningCall") -> Any:  # noqa: UP037 (so that its signature can be read)
+        """Run the program once, for a sweep's worker."""
         from .process import run
 
         return run(self, running)
