@@ -81,10 +81,10 @@ def test_a_decision_depends_on_its_arguments_alone_and_leaves_them_alone():
         assert decide(seen, rungs=ladder(400), **SETTINGS) == decision
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(2.0**-900, 0), (2.0**1023, 0), (4, -1e6)])
-def test_the_scale_of_the_scores_changes_nothing(scale, shift):
+@pytest.mark.parametrize("scale", [2.0**-900, 2.0**1023, 4])
+def test_the_scale_of_the_scores_changes_nothing(scale):
     scores = 2 * pool(3) - 1
-    decision, reached = outcome(scores * scale + shift, tolerance=0.02 * scale)
+    decision, reached = outcome(scores * scale, tolerance=0.02 * scale)
     plain, plain_reached = outcome(scores, tolerance=0.02)
     assert (decision.leader, reached.tolist()) == (plain.leader, plain_reached.tolist())
     assert decision.confidence == pytest.approx(plain.confidence)
@@ -137,21 +137,25 @@ def test_a_failed_candidate_is_out():
     scores = pool(8)
     others = decide([row[:30] for row in scores[1:]], rungs=ladder(400), **SETTINGS)
     decision = decide([None, *(row[:30] for row in scores[1:])], rungs=ladder(400), **SETTINGS)
-    assert decision == (others.leader + 1, others.confidence, {i + 1: n for i, n in others.budgets.items()})
-    assert decide([None, None], rungs=ladder(400), **SETTINGS) == (None, 0, {})
-    assert decide([None, scores[0, :30]], rungs=ladder(400), **SETTINGS) == (1, 1, {})
+    assert decision[:3] == (
+        others.leader + 1,
+        others.confidence,
+        {i + 1: n for i, n in others.budgets.items()},
+    )
+    assert decide([None, None], rungs=ladder(400), **SETTINGS) == (None, 0, {}, None)
+    assert decide([None, scores[0, :30]], rungs=ladder(400), **SETTINGS) == (1, 1, {}, None)
 
 
 def test_one_candidate_is_scored_once():
     rounds = race(pool(9, 1))
     assert len(rounds) == 1
-    assert rounds[-1][0] == (0, 1, {})
+    assert rounds[-1][0] == (0, 1, {}, None)
 
 
 @pytest.mark.parametrize("n_examples", [1, 2, 5])
 def test_a_tiny_set_of_examples_is_scored_in_full(n_examples):
     scores = pool(10, 30, n_examples)
-    assert outcome(scores)[0] == (scores.sum(axis=1).argmax(), 1, {})
+    assert outcome(scores)[0] == (scores.sum(axis=1).argmax(), 1, {}, None)
 
 
 @pytest.mark.parametrize("row", [pool(11, 1, 2000)[0], np.zeros(2000), np.full(2000, 0.7)])
@@ -164,7 +168,7 @@ def test_equal_candidates_must_agree_for_long_enough_to_rule_out_a_rare_differen
 
 def test_without_tolerance_a_tie_is_followed_to_the_end():
     decision, reached = outcome(np.tile(pool(12, 1), (3, 1)), tolerance=0)
-    assert decision == (0, 1, {})
+    assert decision == (0, 1, {}, None)
     assert reached.tolist() == [400] * 3
 
 
@@ -204,3 +208,13 @@ def test_many_candidates_and_many_examples():
     assert 32 <= len(wide.budgets) < 5000
     long = decide(list(rng.random((2, 50_000))), rungs=ladder(100_000), **SETTINGS)
     assert long.confidence > 0.99
+
+
+def test_a_leader_that_now_and_then_scores_nothing_is_found_out():
+    def marks(seed):
+        rng = np.random.default_rng(seed)
+        base = rng.choice([7, 8, 8, 9], 600)
+        flashy = np.where(rng.random(600) < 0.06, 0, base + (rng.random(600) < 0.2))
+        return np.array([*(base - (rng.random(600) < 0.1 * worse) for worse in range(1, 8)), flashy]) / 10
+
+    assert np.mean([is_good(scores, outcome(scores)[0].leader) for scores in map(marks, range(80))]) > 0.92

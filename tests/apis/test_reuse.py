@@ -1,8 +1,10 @@
+import configparser
 import functools
 import json
 import os
 import pickle
 import random
+from pathlib import Path
 
 import pytest
 
@@ -168,3 +170,43 @@ def test_a_refusal_suggests_only_what_can_help(change, advice, checkpoint):
     sweep(checkpoint=checkpoint).run_sync()
     with pytest.raises(halve.CheckpointError, match=advice):
         sweep(checkpoint=checkpoint, **change).run_sync()
+
+
+def from_environment(config, example):
+    return ask(os.environ["MODEL"], config, example)
+
+
+def from_file(config, example):
+    with open("calls.txt", "a") as log:
+        log.write("called\n")
+    return ask(Path("model.txt").read_text(), config, example)
+
+
+def from_parser():
+    settings = configparser.ConfigParser()
+    settings.read_dict({"llm": dict(os.environ.items() & {("MODEL", "small"), ("MODEL", "large")})})
+    return lambda config, example: ask(settings["llm"]["model"], config, example)
+
+
+@pytest.mark.parametrize("make", [lambda: from_environment, lambda: from_file, from_parser])
+def test_a_model_that_is_read_on_each_call_counts_too(make, monkeypatch, tmp_path):
+    def run(model, **options):
+        monkeypatch.setenv("MODEL", model)
+        Path("model.txt").write_text(model)
+        return sweep(function=make(), **options).run_sync()
+
+    monkeypatch.chdir(tmp_path)
+    first = run("small")
+    assert run("small", warm_start=first).reused == 200
+    assert run("large", warm_start=first).reused == 0
+    assert run("large", warm_start=first, accept_changes=True).reused == 200
+    assert run("large", warm_start=first, accept_changes=True, version=2).reused == 0
+
+
+def test_a_resume_with_another_model_says_so_and_passes_nothing_on(monkeypatch, checkpoint):
+    monkeypatch.setenv("MODEL", "small")
+    sweep(function=from_environment, checkpoint=checkpoint, limits=halve.Limits(max_cost=9)).run_sync()
+    monkeypatch.setenv("MODEL", "large")
+    with pytest.warns(RuntimeWarning, match="the variable MODEL changed"):
+        mixed = sweep(function=from_environment, checkpoint=checkpoint).run_sync()
+    assert sweep(function=from_environment, warm_start=mixed).run_sync().reused == 0

@@ -91,9 +91,11 @@ def test_it_runs_in_processes():
     assert sweep(executor=Processes()).confirm_sync(result, 2, 2) == sweep().confirm_sync(result, 2, 2)
 
 
-def test_it_keeps_to_what_is_left_of_max_cost():
+def test_it_keeps_to_what_is_left_of_max_cost(checkpoint):
     result = sweep().run_sync()
-    assert sweep(limits=Limits(max_cost=47)).confirm_sync(result).cost == 7
+    capped = sweep(limits=Limits(max_cost=47), checkpoint=checkpoint)
+    assert capped.confirm_sync(result, top=2, repeats=2).cost == 4
+    assert capped.confirm_sync(result).cost == 3
     with pytest.raises(halve.DefinitionError, match="used up its max_cost"):
         sweep(limits=Limits(max_cost=40)).confirm_sync(result)
 

@@ -1,6 +1,7 @@
 """When a call of an earlier sweep is as good as a new one: the objective and the config are the same.
 
-This is stricter than a resume. A model's name from the environment counts, and no edit can be accepted.
+This is stricter than a resume. A model's name from the environment or a file counts, and so does an edit
+under the same version.
 """
 
 import hashlib
@@ -8,32 +9,40 @@ from typing import Any
 
 from .._model.examples import CallRecord
 from .._source.arguments import ArgumentReader
-from .._source.reader import read_source
+from .._source.program import is_own
+from .._source.reader import read_exactly
 from .._source.record import exact_changes
 from .._source.syntax import digest, is_api_key
 from .._space.space import Categorical, Point, Space
 from .objective import BoundObjective
 from .secrets import redact
 
+_VERSION = "version"
+_SCORE_NAME = "the score's name"
 _ROUNDS = 100_000  # for text that may hold a secret, so that it can't be guessed from its digest
 
 
 def objective_digests(objective: BoundObjective, version: Any) -> dict[str, str]:
-    source = read_source([("the objective", objective.function)])
-    return source.exact_digests() | {
-        "version": digest([repr(version)]),
-        "the score's name": objective.score_name,
-    }
+    assert objective.dataset is not None
+    kinds = dict.fromkeys(map(type, objective.dataset.examples))  # their methods may make the prompt
+    classes = [(f"the class {kind.__name__}", kind) for kind in kinds if is_own(kind)]
+    found = read_exactly([("the objective", objective.function), *classes])
+    return found | {_VERSION: digest([repr(version)]), _SCORE_NAME: objective.score_name}
 
 
-def refusal(earlier: CallRecord | None, digests: dict[str, str], is_aggregated: bool) -> str | None:
+def refusal(
+    earlier: CallRecord | None, digests: dict[str, str], is_aggregated: bool, accept_changes: bool = False
+) -> str | None:
     """Why none of the earlier calls will do, if none will."""
     if earlier is None:
         return "the earlier sweep was not over examples"
     if earlier.objective is None:
         return "the earlier checkpoint is too old to say which examples it used"
-    if changes := exact_changes(earlier.objective, digests):
-        return f"the objective is not the same: {'; '.join(changes)}"
+    if firm := [name for name in (_VERSION, _SCORE_NAME) if earlier.objective.get(name) != digests.get(name)]:
+        return f"{firm[0]} changed"
+    if (changes := exact_changes(earlier.objective, digests)) and not accept_changes:
+        way_on = "if its answers are still the same, pass accept_changes=True"
+        return f"the objective is not the same: {'; '.join(changes)} ({way_on})"
     if (
         earlier.is_aggregated
         and not is_aggregated
@@ -71,7 +80,7 @@ class ConfigKeys:
         reader = ArgumentReader()
         found = reader.digest(value)
         if code := [(node.name, item) for item in reader.code]:
-            return digest([found, *sorted(read_source(code).exact_digests().values())])
+            return digest([found, *sorted(read_exactly(code).values())])
         if redact(text := repr({node.name: value})) != text:
             return hashlib.pbkdf2_hmac("sha256", found.encode(), b"halve", _ROUNDS).hex()
         return found

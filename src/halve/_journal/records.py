@@ -1,4 +1,4 @@
-"""The lines of a checkpoint, after the header. docs/checkpoints.md describes them."""
+"""The lines of a checkpoint, after the header. docs/checkpoint-format.md describes them."""
 
 from typing import Annotated, Any
 

@@ -194,7 +194,7 @@ class Evaluation(_Slot):
 
     @property
     def seed(self) -> int | None:
-        """Its ``trial.seed``, with which to train it again. None for an imported result."""
+        """The ``trial.seed`` to train it again with. None if it was imported, or is a mean over seeds."""
         return None if self.sweep_seed is None else trial_seed(self.sweep_seed, self.trial_id)
 
     @property

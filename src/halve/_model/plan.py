@@ -223,7 +223,7 @@ class Plan:
         return max(bracket.rounds[-1].budget for bracket in self.brackets)
 
     def total_budget(self, incremental: bool = False) -> int:
-        """The budget that it spends. With ``incremental``, a promoted trial pays only for the added budget."""
+        """What it spends. With ``incremental``, a promoted trial pays only for the added budget."""
         return sum(bracket.total_budget(incremental) for bracket in self.brackets)
 
     def __add__(self, other: Plan) -> Plan:

@@ -1,11 +1,15 @@
 """Sets up a confirmation: a flat sweep of the leaders alone, with nothing taken over from their own sweep."""
 
+import contextlib
+import glob
 import hashlib
+from pathlib import Path
 
 from attrs import evolve
 from msgspec.structs import replace
 
 from .._journal.header import describe
+from .._journal.reader import load
 from .._model.course import Block
 from .._model.evaluation import Evaluation, trial_seed
 from .._model.front import spread
@@ -13,7 +17,7 @@ from .._model.plan import MAX_EVALUATIONS, Plan
 from .._model.result import Result
 from .._model.warm_start import translate
 from .._scheduling.definition import Definition
-from .._util.errors import DefinitionError, brief, whole_number
+from .._util.errors import CheckpointError, DefinitionError, brief, whole_number
 from ..iteration import SuccessiveHalving
 from ..samplers import Random
 from .run import Setup
@@ -62,7 +66,7 @@ def confirming(setup: Setup, result: Result, top: int, repeats: int) -> Setup:
         setup,
         definition=definition,
         objective=objective,
-        limits=evolve(setup.limits, target=None, max_cost=_cost_left(setup.limits.max_cost, result)),
+        limits=evolve(setup.limits, target=None, max_cost=_cost_left(setup, result, checkpoint)),
         checkpoint=checkpoint,
         header=header,
         warm_start=None,
@@ -91,7 +95,15 @@ def _leaders(result: Result, top: int, definition: Definition) -> tuple[Evaluati
     return leaders
 
 
-def _cost_left(cap: float | None, result: Result) -> float | None:
-    if cap is not None and result.cost >= cap:
-        raise DefinitionError("the sweep has used up its max_cost, which covers a confirmation too; raise it")
-    return None if cap is None else cap - result.cost
+def _cost_left(setup: Setup, result: Result, own: Path | None) -> float | None:
+    """One cap covers the sweep and all its confirmations."""
+    if (cap := setup.limits.max_cost) is None:
+        return None
+    left = cap - result.cost
+    if (path := setup.checkpoint) is not None:
+        for other in path.parent.glob(f"{glob.escape(path.stem)}.confirm-*{glob.escape(path.suffix)}"):
+            with contextlib.suppress(CheckpointError):
+                left -= 0 if other == own else load(other).cost
+    if left <= 0:
+        raise DefinitionError("the sweep has used up its max_cost, which covers confirmations too; raise it")
+    return left

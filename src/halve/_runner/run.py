@@ -103,7 +103,9 @@ async def _open(setup: Setup, listeners: Sequence[Listener], stop: Stop, stack: 
     if dataset is not None and history.calls is not None:
         history.calls.examples = dataset.examples
         history.calls.aggregate = dataset.aggregate
-        lines = opening_lines(history.calls, dataset, history.plan.max_budget, digests, setup.warm_start)
+        lines = opening_lines(
+            history.calls, dataset, history.plan.max_budget, digests, setup.warm_start, setup.accept_changes
+        )
         opened.recorder.record_reuse(lines)
     return opened
 

@@ -11,6 +11,7 @@ import sys
 import types
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
@@ -22,6 +23,7 @@ from .origins import CALL, OPTION_PARSERS, Origin, Tracer, Variable, import_path
 from .program import Program, codes_in, compiled_digest, is_own, namespace_of
 from .record import Part, Source
 from .scopes import CONSTRUCTORS, SEED, Scope, is_outside_scope
+from .surroundings import Body, plain_content, surroundings
 from .syntax import Definition, Function, Keys, digest, is_api_key, last_name, reference, source_digest
 
 _MAX_STEPS = 100_000
@@ -36,6 +38,17 @@ def read_source(roots: Iterable[tuple[str, Any]], arrays: list[Any] | None = Non
     ``arrays`` is filled with the arrays and data frames that they read, whose contents are not looked at.
     """
     return _Reader([] if arrays is None else arrays).read(roots)
+
+
+def read_exactly(roots: Iterable[tuple[str, Any]]) -> dict[str, str]:
+    """Digests by name, with every plain value wherever it came from, and with what will be read on a call."""
+    reader = _Reader([])
+    parts = reader.read(roots).parts
+    found = {name: digest([f"{p.code} {p.compiled} {p.fixed} {p.other}"]) for name, p in parts.items()}
+    for name, value in reader.holders:
+        if (content := plain_content(value)) is not None:
+            found[name] = digest([found.get(name, ""), content])
+    return found | surroundings(reader.bodies)
 
 
 @define
@@ -75,6 +88,8 @@ class _Value(NamedTuple):
 class _Reader:
     def __init__(self, arrays: list[Any]) -> None:
         self._arrays = arrays
+        self.bodies: list[Body] = []
+        self.holders: list[tuple[str, Any]] = []  # libraries' objects, by name
         self._program = Program()
         self._definitions = functools.partial(class_definitions, program=self._program)
         self._tracer = Tracer(self._program)
@@ -126,9 +141,14 @@ class _Reader:
             for default in self._tracer.option_defaults(origin):
                 self._code(default, name, bound)
             return
+        file = (origin.module.namespace or {}).get("__file__")
+        body = Body(node, Path(file if type(file) is str else "").parent, {})
+        if isinstance(node, Definition | ast.Lambda):
+            self.bodies.append(body)
         for read, is_spread in self._reads(origin):
             assert isinstance(read.node, ast.Name)
             variable = Variable.of(read.node.id, read.scope, read.module)
+            body.values[read.node] = live.look_up(_held_by(variable, bound), read.keys)[0]
             if variable in bound or not _is_within(variable.scope, node):
                 self._later(self._variable, variable, read.keys, bound, is_spread)
                 continue
@@ -188,8 +208,7 @@ class _Reader:
         self._pending += self._unmentioned.pop(word, ())
 
     def _variable(self, variable: Variable, keys: Keys, bound: Bound, is_spread: bool = False) -> None:
-        namespace = variable.module.namespace if variable.scope is None else None
-        whole = bound.get(variable, MISSING) if namespace is None else namespace.get(variable.name, MISSING)
+        whole = _held_by(variable, bound)
         origin = variable.origin(keys)
         sources = self._tracer.sources(origin)
         is_unknown = whole is MISSING and not sources
@@ -308,6 +327,8 @@ class _Reader:
             self._entry(item.name, item.file).fixed.append(_identity(value))
         if item.depth > _MAX_DEPTH or not self._is_new((id(value), item.is_state, is_spread), value):
             return
+        if not (item.is_state or is_own(type(value))):
+            self.holders.append((item.name, value))
         if is_a(value, type):
             self._class(value)
         elif hasattr(type(value), "__array__") and not is_own(type(value)):
@@ -473,6 +494,11 @@ def class_definitions(kind: type, program: Program) -> Iterator[Origin]:
             yield from (Origin(scope.node, scope.parent, module) for scope in scopes if scope.parent)
             if scopes:
                 break
+
+
+def _held_by(variable: Variable, bound: Bound) -> Any:
+    namespace = variable.module.namespace if variable.scope is None else None
+    return bound.get(variable, MISSING) if namespace is None else namespace.get(variable.name, MISSING)
 
 
 def _is_within(scope: Scope | None, node: ast.AST) -> bool:

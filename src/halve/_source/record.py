@@ -44,13 +44,6 @@ class Source(msgspec.Struct):
             for name, part in sorted(self.parts.items())
         )
 
-    def exact_digests(self) -> dict[str, str]:
-        """By name, with every plain value, wherever it came from."""
-        return {
-            name: digest([f"{part.code} {part.compiled} {part.fixed} {part.other}"])
-            for name, part in self.parts.items()
-        }
-
     def with_digests(self, digests: dict[str, str]) -> Source:
         """With code that is not this program's."""
         parts = self.parts | {name: Part(code=code) for name, code in digests.items()}

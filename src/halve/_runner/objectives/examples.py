@@ -222,9 +222,10 @@ class ExamplesObjective(Objective):
                 try:
                     progress.means[budget] = self._combined(job, progress)
                 except Exception as error:
-                    self._stop.abort(
-                        f"the aggregate failed:\n\n{raised(error).outcome.error}", own_failure=True
-                    )
+                    has_errors = any(call.error for call in progress.outcomes.values())
+                    hint = "\n\nA row that has an `error` has no metrics." * has_errors
+                    problem = f"the aggregate failed:\n\n{raised(error).outcome.error}{hint}"
+                    self._stop.abort(problem, own_failure=True)
                     return
             outcome, stderr = progress.means[budget]
             self._recorder.record(job, outcome, stderr=stderr, cached=cached)

@@ -6,6 +6,7 @@ Rounds are journaled, so a resume reads them back. Only a round that had no resu
 import heapq
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -127,21 +128,29 @@ class RaceCore(Core):
         plan = self.definition.plan
         total = (plan.allowance and plan.allowance.total_budget) or math.inf
         left = total - sum(e.budget for e in self._latest.values())
-        top = max((len(scores) for scores in self._scores if scores is not None), default=0)
-        owed = max(self._least_for_a_winner() - top, 0)
         tolerance, confidence = plan.race_args or AUTO_RACE
-        decision = decide(
+        decided = partial(
+            decide,
             self._scores,
-            self._prices,
+            self._prices if total == math.inf else None,  # a total is of calls, whatever they cost
             rungs=np.array(self._rungs),
             tolerance=tolerance,
             confidence=confidence,
             width=race_width(self.definition.lookahead),
-            calls_left=left - owed,
         )
+        decision = decided()
+        least = self._least_for_a_winner()
+        owed = {
+            trial_id: max(least - self._latest[trial_id].budget, 0)
+            for trial_id in (decision.favourite, decision.leader)
+            if trial_id is not None
+        }
+        winner = next((trial_id for trial_id in owed if owed[trial_id] <= left), None)
+        if total < math.inf:
+            decision = decided(calls_left=left - (0 if winner is None else owed[winner]))
         budgets = decision.budgets
-        if decision.leader is not None and not budgets and 0 < owed <= left:
-            budgets = {decision.leader: top + owed}
+        if not budgets and winner is not None and owed[winner]:
+            budgets = {winner: least}
         slots = [self._rungs.index(budget) * n + trial_id for trial_id, budget in budgets.items()]
         return RaceRound(decision.leader, decision.confidence, slots)
 

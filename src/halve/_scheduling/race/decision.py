@@ -29,6 +29,7 @@ class Decision(NamedTuple):
     leader: int | None  # None if all are out
     confidence: float  # that its mean over all the examples is within the tolerance of the best
     budgets: dict[int, int]  # the next round, by candidate, in order. Empty when the race is over
+    favourite: int | None = None  # a challenger that is more likely than not to beat the leader
 
 
 def decide(
@@ -65,6 +66,7 @@ def decide(
     if 1 - found.risk >= confidence:
         return Decision(leader, 1 - found.risk, {})
 
+    favourite = challengers[found.chances.argmax()] if found.chances.max() > 0.5 else None
     relative = _relative_prices(prices, [leader, *challengers])
     counts = differences.counts
     worth = _worth_of_steps(found, counts, rungs, top, relative[1:], relative[0])
@@ -73,7 +75,7 @@ def decide(
     budgets = {challengers[i]: int(targets[i]) for i in np.flatnonzero(targets > counts)}
     if targets.max() > top:
         budgets[leader] = int(targets.max())
-    return Decision(leader, 1 - found.risk, dict(sorted(budgets.items())))
+    return Decision(leader, 1 - found.risk, dict(sorted(budgets.items())), favourite)
 
 
 def ladder(n_examples: int) -> Array:

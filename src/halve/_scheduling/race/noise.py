@@ -16,6 +16,7 @@ _LEAST_OWN_SHARE = 0.25  # of the variance of a difference
 _RARE_EVENTS = 0.75  # times a gap, the least variance that rare events would need in order to close it
 _DOUBTFUL_EXAMPLES = 30  # a gap seen on this many counts half for that
 _LUCKY_EXAMPLES = 30  # the leader's own variance counts half when it has seen this many
+_DEEPEST_FALL = 10
 _LARGEST_TOLERANCE = 1e6  # anything more decides the same, and could overflow
 
 
@@ -36,6 +37,11 @@ class Differences:
         unit = float((values * values).sum() / np.abs(values).sum()) if values.any() else 1.0
         self.values = values / unit
         self.sums = self.by_challenger(self.values)
+        # How far one example could fall: to the worst score so far, or by the whole of the leader's mean.
+        mean = float((leader / 2 / len(leader)).sum())
+        worst = min(float(scores.min()) for scores in (leader, *challengers)) / 2
+        self.fall = min(max(mean - worst, abs(mean)) / largest / unit, _DEEPEST_FALL)
+        self.n_leader = len(leader)
         self.tolerance = min(tolerance / 2 / largest / unit, _LARGEST_TOLERANCE)
 
     def each(self, by_challenger: Array) -> Array:

@@ -8,6 +8,7 @@ A learned prior can hide one good candidate in a crowd of equals. Widening it is
 the leader's lucky start for merit. So each challenger has a small chance of being an outlier instead.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from .noise import Differences, Noise
 
 _PRIOR_UPDATES = 2
 _CENTRAL_CANDIDATES = 4  # imagined at the prior's mean, since a few real ones can seem far apart by chance
+_DISASTER_PRONE = 0.5  # the chance, before any example, that a leader has rare disasters
+_LEAST_MARGIN = 0.001
 _OUTLIERS = 4  # expected in a race
 _LARGEST_OUTLIER_SHARE = 0.1
 
@@ -72,7 +75,22 @@ def threats(differences: Differences, n_examples: int) -> Threats:
 
     worth = (chances * removed / variances).sum(axis=0)
     evidence = differences.counts + model.noise.variance / prior
-    return Threats(min(1.0, float(risk)), chances.sum(axis=0), worth, evidence)
+    chances = chances.sum(axis=0)
+    nearest = margins[0].argmin()
+    if disaster := _chance_of_disasters(differences, float(margins[0, nearest]), n_examples):
+        risk += (1 - risk) * disaster
+        chances[nearest] += disaster
+        worth[nearest] += disaster / evidence[nearest]
+    return Threats(min(1.0, float(risk)), chances, worth, evidence)
+
+
+def _chance_of_disasters(differences: Differences, margin: float, n_examples: int) -> float:
+    """That the leader does very badly on enough examples to lose its ``margin``, and has not met them yet."""
+    unseen = 1 - differences.n_leader / n_examples
+    if not (unseen and differences.fall):
+        return 0.0
+    rate = max(margin, differences.tolerance, _LEAST_MARGIN) / differences.fall / unseen
+    return _DISASTER_PRONE * math.exp(-differences.n_leader * rate)
 
 
 class _Model:
