@@ -1,7 +1,7 @@
 """The calls needed to pick a prompt within one point of the best, from a pool in pool.py.
 
 Each tuned method has a grid of settings, and is shown at its cheapest one that succeeds in 95% of the seeds.
-halve's recommended plan was chosen on other seeds (10,000 to 10,999). Takes about five minutes.
+halve's fixed plan was chosen on other seeds (10,000 to 10,999). Takes about five minutes.
 """
 
 import argparse
@@ -26,7 +26,6 @@ warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
 def with_halve(scores, seed, plan, sampler=None):
     """As ``over_examples`` does it: all prompts meet the same examples, and no call is paid for twice."""
     space, reached = {"prompt": list(range(N_PROMPTS))}, np.zeros(N_PROMPTS, int)
-    plan = Plan.of(*plan.brackets)  # over examples, `Plan.auto` keeps to its expected course
     scheduler = halve.Scheduler(space, plan, direction="maximize", sampler=sampler, seed=seed)
     while job := scheduler.ask():
         prompt = job.config["prompt"]
@@ -146,19 +145,6 @@ def methods():
     }
 
 
-def general_plans():
-    plans = {
-        f"Plan.auto(1000, {total}, incremental=True)": Plan.auto(N_EXAMPLES, total, incremental=True)
-        for total in (10_000, 25_000)
-    }
-    plans["Plan.hyperband(1000)"] = Plan.hyperband(N_EXAMPLES)
-    plans["The recommended plan"] = halving(25)
-    return {
-        f"`{name}`": {"default sampler": functools.partial(with_halve, plan=plan)}
-        for name, plan in plans.items()
-    }
-
-
 def measure(method, pools):
     picks = [(scores, *method(scores, seed)) for seed, scores in enumerate(pools)]
     return fmean(calls for *_, calls in picks), fmean(pool.within_a_point(s)[pick] for s, pick, _ in picks)
@@ -169,12 +155,11 @@ def main():
     parser.add_argument("--quick", action="store_true", help="5 seeds")
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--close", action="store_true", help="the harder pool, whose prompts differ less")
-    parser.add_argument("--general", action="store_true", help="Plan.auto and Plan.hyperband instead")
     options = parser.parse_args()
     kind = "close" if options.close else "spread"
     pools = [pool.draw(kind, seed) for seed in range(5 if options.quick else options.seeds)]
     print("| Method | Setting | Calls | Within a point |\n|---|---|--:|--:|")
-    for name, settings in (general_plans() if options.general else methods()).items():
+    for name, settings in methods().items():
         rows = [(*measure(method, pools), setting) for setting, method in settings.items()]
         calls, share, setting = min(rows, key=lambda row: (-min(row[1], 0.95), row[0]))
         print(f"| {name} | {setting} | {calls:,.0f} | {share:.1%} |", flush=True)

@@ -11,6 +11,7 @@ import numpy as np
 import picking
 import pool
 
+import halve
 from halve._scheduling.race.decision import budgets_for, decide
 
 POOLS = {"main": pool.MAIN, "hard": pool.HARD, "held-out": pool.HELD_OUT}
@@ -23,9 +24,9 @@ class Race(NamedTuple):
     claims: list[tuple[float, bool]]  # after each round: the confidence, and whether the leader was good
 
 
-def race(scores, prices=None, confidence=0.95, width=64, total=None, tolerance=0.01):
+def race(scores, prices=None, confidence=0.95, width=64):
     n_prompts, n_examples = scores.shape
-    rungs = np.array(budgets_for(n_prompts, n_examples, width, total or np.inf))
+    rungs = np.array(budgets_for(n_prompts, n_examples, width, np.inf))
     reached, evaluations, claims = np.full(n_prompts, rungs[0]), n_prompts, []
     is_good = pool.within_a_point(scores)
     while True:
@@ -33,10 +34,9 @@ def race(scores, prices=None, confidence=0.95, width=64, total=None, tolerance=0
             [row[:n] for row, n in zip(scores, reached.tolist(), strict=True)],
             prices,
             rungs=rungs,
-            tolerance=tolerance,
+            tolerance=0.01,
             confidence=confidence,
             width=width,
-            calls_left=(total or np.inf) - reached.sum(),
         )
         claims.append((decision.confidence, is_good[decision.leader]))
         if not decision.budgets:
@@ -55,13 +55,12 @@ def header(*names):
 
 def races(kinds, options):
     header("Pool", "Calls", "Good picks", "Stated", "Rounds", "Evaluations")
-    confidence = 1 if options.total else options.confidence
     everything = {}
     for kind in [*kinds, "All"]:
         if kind == "All":
             runs = list(itertools.chain(*everything.values()))
         else:
-            runs = [race(s, None, confidence, options.width, options.total) for s in draws(kind, options)]
+            runs = [race(s, None, options.confidence, options.width) for s in draws(kind, options)]
             everything[kind] = runs
         calls, stated, good, rounds, evaluations = np.mean(
             [(run.calls.sum(), *run.claims[-1], len(run.claims), run.evaluations) for run in runs], axis=0
@@ -74,6 +73,33 @@ def races(kinds, options):
     header("Pool", *(f"{low:.0%} to {high:.0%}" for low, high in itertools.pairwise(BANDS)))
     for kind, runs in [*everything.items(), ("All", itertools.chain(*everything.values()))]:
         print(f"| {kind} |", " | ".join(calibration(runs)), "|")
+
+
+def plans(kinds, options):
+    """Whole sweeps, as a user runs them."""
+    n = options.prompts
+    named = {
+        "Plan.race(1000)": halve.Plan.race(1000),
+        f"Plan.auto(1000, {100 * n})": halve.Plan.auto(1000, 100 * n),
+        "Halving from 25 examples": halve.Plan.successive_halving(n, min_budget=25, eta=2, max_budget=1000),
+    }
+    header("Pool", *named)
+    for kind in kinds:
+        runs = [[swept(scores, plan) for plan in named.values()] for scores in draws(kind, options)]
+        cells = (f"{calls:,.0f}, {good:.0%}" for calls, good in np.mean(runs, axis=0))
+        print(f"| {kind} |", " | ".join(cells), "|", flush=True)
+
+
+def swept(scores, plan):
+    async def score_one(config, example):
+        return float(scores[config["prompt"], example])
+
+    objective = halve.over_examples(score_one, range(scores.shape[1]))
+    options = {"direction": "maximize", "sampler": halve.samplers.Grid()}
+    result = halve.Sweep(objective, {"prompt": range(len(scores))}, plan, **options).run_sync()
+    return sum(map(len, result.example_scores.values())), pool.within_a_point(scores)[
+        result.best.config["prompt"]
+    ]
 
 
 def calibration(runs):
@@ -133,14 +159,13 @@ def main():
     parser.add_argument("--prompts", type=int, default=100)
     parser.add_argument("--confidence", type=float, default=0.95)
     parser.add_argument("--width", type=int, default=64, help="the fewest calls in a round")
-    parser.add_argument("--total", type=int, help="spend this many calls, however sure the race is")
     options = parser.parse_args()
     if options.quick:
         options.seeds = 2
     TABLES[options.table](POOLS[options.pools], options)
 
 
-TABLES = {"races": races, "prices": priced, "wilcoxon": wilcoxon}
+TABLES = {"races": races, "plans": plans, "prices": priced, "wilcoxon": wilcoxon}
 
 if __name__ == "__main__":
     main()
