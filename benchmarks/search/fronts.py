@@ -14,7 +14,7 @@ import math
 from pathlib import Path
 
 import numpy as np
-from tasks import SUITES, Task, at_units, walk
+from tasks import SUITES, Task, active, at_units, walk
 
 import halve
 
@@ -67,7 +67,7 @@ def with_optuna(task, kind, seed, until):
     results = []
     for spent in range(1, int(until) + 1):
         trial = study.ask()
-        config = suggest(trial, task.space)
+        config = active(task.space, functools.partial(suggest, trial))
         score = task.truth(config)
         seconds = float(task.seconds([config], task.max_budget)[0])
         trial.set_user_attr("excess", math.log(seconds / limit))

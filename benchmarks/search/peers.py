@@ -25,7 +25,7 @@ class Optuna:
             trial, config, rung = self._promoted.pop()
             return (trial, config, rung), config, self._budget(rung), self._budget(rung - 1)
         trial = self._study.ask()
-        config = active(self._task.space, lambda name, spec: _suggest(trial, name, spec))
+        config = active(self._task.space, lambda name, spec: suggest(trial, name, spec))
         return (trial, config, 0), config, self._budget(0), 0
 
     def tell(self, handle, score, seconds):
@@ -46,7 +46,7 @@ class Optuna:
         return round(self._shares[rung] * self._task.max_budget / 9)
 
 
-def _suggest(trial, name, spec):
+def suggest(trial, name, spec):
     if "values" not in spec:
         ask = trial.suggest_int if spec["int"] else trial.suggest_float
         return ask(name, spec["min"], spec["max"], log=spec["log"])

@@ -3,6 +3,7 @@ import json
 import random
 import statistics
 
+import attrs
 import pytest
 
 import halve
@@ -110,3 +111,11 @@ def test_a_stop_in_mid_round_says_who_leads(capsys):
     comparison = result.compare()
     assert (result.best.config, comparison.leader.config) == ({"prompt": "never"}, {"prompt": "careful"})
     assert "Trial 1 leads trial 0 by 1 on 80 shared examples" in capsys.readouterr().err
+
+
+def test_prompts_that_begin_alike_are_told_apart():
+    prompts = [
+        f"You are a careful support agent, and you always answer {how}." for how in ("briefly", "in French")
+    ]
+    text = repr(attrs.evolve(sweep(), space={"prompt": prompts}).run_sync())
+    assert "briefly." in text and "in French." in text

@@ -164,3 +164,16 @@ def test_a_bad_table_is_refused(rows, message):
 def test_a_missing_objective_is_refused():
     with pytest.raises(halve.DefinitionError, match="'seconds' is an objective"):
         from_records(ROWS, direction={"score": "maximize", "seconds": "minimize"})
+
+
+def test_a_named_index_and_an_empty_cell_reach_a_warm_start():
+    import pandas
+
+    table = pandas.DataFrame({"lr": [0.01, 0.5, 0.9], "depth": [None, 3, 5], "score": [3, 2, 1]})
+    earlier = from_records(table.set_index("lr"), direction="maximize")
+    space = {"lr": halve.Float(0, 1), "depth": [None, 3, 5, 8], "new": halve.Float(0, 1)}
+    sweep = halve.Sweep(lambda config: 0, space, halve.Plan.flat(2), direction="maximize", warm_start=earlier)
+    assert [(e.config["lr"], e.config["depth"]) for e in sweep.run_sync().evaluations] == [
+        (0.01, None),
+        (0.5, 3),
+    ]

@@ -5,6 +5,7 @@ import sys
 import threading
 
 import anyio
+import attrs
 import pytest
 from support.scripts import script
 
@@ -309,3 +310,12 @@ async def test_mlflow_marks_what_was_interrupted(flow):
     assert ended.wait(60)
     (parent,) = flow.runs()
     assert [run.info.status for run in (parent, *flow.runs(parent))] == ["KILLED"] * 2
+
+
+def test_a_confirmation_keeps_each_of_its_runs(library, checkpoint):
+    result = sweep(library, checkpoint=checkpoint, listeners=[]).run_sync()
+    for _ in range(2):
+        confirmed = sweep(library, checkpoint=checkpoint).confirm_sync(result, top=2, repeats=2)
+        (runs,) = library.sweeps()
+        assert_mirrors(runs, attrs.evolve(confirmed, evaluations=confirmed.runs))
+        assert len(runs) == 4

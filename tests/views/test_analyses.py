@@ -318,3 +318,17 @@ def test_a_race_and_its_confirmation_have_reports(tmp_path):
         report.write(shown, tmp_path / "race.html")
         page = (tmp_path / "race.html").read_text()
         assert claim in page and "Where the winner and the runner-up disagree" in page
+
+
+def test_curves_that_blow_up_do_not_flatten_the_others():
+    def train(config):
+        for epoch in range(1, 28):
+            lr = config["lr"]
+            yield 10 ** (epoch * lr * 5) if lr > 0.1 else (math.log10(lr) + 2) ** 2 / 5 + 1 / epoch
+
+    space = {"lr": halve.Float(1e-4, 1, log=True)}
+    result = halve.Sweep(
+        train, space, halve.Plan.hyperband(27), direction="minimize", sampler=Random()
+    ).run_sync()
+    axis = report.figures(result)["steps"].layout.yaxis
+    assert axis.range[1] < 3 and "off the scale" in axis.title.text

@@ -113,6 +113,7 @@ def test_a_full_report_keeps_text_as_text_fits_and_sorts(show):
 
     for text, test in (
         ("lr < 0.01 MODEL=a", lambda e: e.config["lr"] < 0.01 and e.config["model"] == "a"),
+        ("lr<0.01, model == 'a'", lambda e: e.config["lr"] < 0.01 and e.config["model"] == "a"),
         ("depth>=3", lambda e: e.config.get("depth", 0) >= 3),
         ("日本語", lambda e: e.config[SCRIPT_TAG] == AWKWARD[5]),
     ):

@@ -47,10 +47,11 @@ class Comparison:
         verdict = "is likely real" if self.p_value < 0.05 else "could be chance"
         other = self.runner_up if self.leader is self.winner else self.winner
         low, high = self.interval if self.difference >= 0 else (-self.interval[1], -self.interval[0])
+        standing = f"leads trial {other.trial_id} by {abs(self.difference):.3g}"
+        standing = standing if self.difference else f"is level with trial {other.trial_id}"
         return (
-            f"Trial {self.leader.trial_id} leads trial {other.trial_id} by {abs(self.difference):.3g} "
-            f"on {self.n:,} shared {self.unit} (95% interval {low:+.3g} to {high:+.3g}, "
-            f"p = {self.p_value:.2g}): the difference {verdict}."
+            f"Trial {self.leader.trial_id} {standing} on {self.n:,} shared {self.unit} "
+            f"(95% interval {low:+.3g} to {high:+.3g}, p = {self.p_value:.2g}): the difference {verdict}."
         )
 
 

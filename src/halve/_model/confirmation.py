@@ -29,6 +29,7 @@ def confirmed(runs: Result, trial_ids: Sequence[int]) -> Result:
     return evolve(
         runs,
         evaluations=tuple(means),
+        runs=runs.evaluations,
         paid={slot: sum(runs.paid.get(run.slot, 0.0) for run in group) for slot, group in groups.items()},
         repeats={} if runs.calls else repeats,
     )

@@ -6,16 +6,17 @@ import math
 from collections.abc import Container, Mapping
 from functools import cached_property
 from operator import attrgetter
+from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from attrs import evolve, field, frozen
 
 from .._space.secret_options import concealed, telling_name
-from .._space.space import Numeric, Point, Space
+from .._space.space import Categorical, Numeric, Point, Space
 from .._util.errors import DefinitionError, brief
-from .._util.redaction import is_credential
-from .._util.text import Table, clip, counted, number, printable, settings
+from .._util.redaction import is_credential, without_secrets
+from .._util.text import Table, clip, counted, number, printable, settings, without_preamble
 from .comparison import Comparison, example_means, paired_aggregates, paired_means, t_test
 from .evaluation import Evaluation, Job
 from .examples import CallRecord, ExampleResult
@@ -79,6 +80,7 @@ class Result:
     leader: Evaluation | None = field(default=None, eq=False)  # of a race, whoever has seen the most examples
     calls: CallRecord | None = field(default=None, eq=False)
     repeats: Mapping[Point, Mapping[int, float]] = field(factory=dict, eq=False)  # a confirmation's scores
+    runs: tuple[Evaluation, ...] = field(default=(), eq=False)  # the evaluations behind its means
 
     @cached_property
     def goal(self) -> Goal:
@@ -346,13 +348,23 @@ def score_text(evaluation: Evaluation) -> str:
 def config_text(evaluation: Evaluation | Job, width: int = 40) -> str:
     """The config on one line, without credentials, and without constants, which no trial differs in."""
     config = {
-        node.name: value if isinstance(node, Numeric) else node.shown[value]
+        node.name: value if isinstance(node, Numeric) else _option(node, value, width)
         for node, value in zip(evaluation.space.nodes, evaluation.point, strict=True)
         if value is not None and (isinstance(node, Numeric) or len(node.values) > 1)
     }
     return settings(
         {name: v for name, v in config.items() if not is_credential(telling_name(name), v)}, width
     )
+
+
+def _option(node: Categorical, index: int, width: int) -> Any:
+    """A prompt is shown from where it differs from the one most like it."""
+    option = node.shown[index]
+    if type(option) is not str or len(option) <= width or is_credential(telling_name(node.name), option):
+        return option
+    others = (other for other in node.shown if type(other) is str and other != option)
+    shared = max((len(commonprefix([option, other])) for other in others), default=0)  # noqa: RUF071
+    return without_preamble(without_secrets(option), shared, width)
 
 
 def goal_text(evaluation: Evaluation, goal: Goal, name: str) -> str:

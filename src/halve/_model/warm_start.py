@@ -28,6 +28,10 @@ def translate(result: Result, space: Space, goal: Goal) -> tuple[Evaluation, ...
         raise DefinitionError("warm_start shares no parameter with the space")
     end = max((evaluation.finished for evaluation in result.evaluations), default=0.0)
     earlier = _revealed(result.space, space)
+    # An imported table's empty cell is None, if that is one of the options now.
+    known = {node.name for node in result.space.nodes} if result.plan is None else set()
+    choices = (node for node in space.nodes if isinstance(node, Categorical) and node.name in known)
+    blanks = {node.name: None for node in choices if any(value is None for value in node.values)}
     return tuple(
         goal.judged(
             evolve(
@@ -35,7 +39,7 @@ def translate(result: Result, space: Space, goal: Goal) -> tuple[Evaluation, ...
             )
         )
         for e in _with_metrics(result.evaluations, goal)
-        if (point := _point((earlier or e.space).flat_labels(e.point), space)) is not None
+        if (point := _point(blanks | (earlier or e.space).flat_labels(e.point), space)) is not None
     )
 
 

@@ -21,6 +21,7 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff
 
 
 _MOST_ROWS = 40
+_SHORTEST_PREAMBLE = 12
 _NARROWEST = 20
 
 # HTML classes that keep a notebook from reading "$...$" in users' text as mathematics.
@@ -77,6 +78,15 @@ def value_text(value: Any, digits: int = 4) -> str:
     if isinstance(value, float):
         return f"{value:.{digits}g}"
     return name_of(value) or brief(value)
+
+
+def without_preamble(text: str, shared: int, width: int) -> str:
+    """Without most of the start that it has ``shared`` with others, if it is too long to show whole."""
+    if len(text) <= width or shared < _SHORTEST_PREAMBLE:
+        return text
+    last_words = max(shared - _SHORTEST_PREAMBLE, 0)
+    start = max(text.rfind(space, last_words, shared) + 1 for space in " \n\t") or last_words
+    return "…" + text[start:]
 
 
 def settings(config: Mapping[str, Any], width: int = 40) -> str:

@@ -63,6 +63,9 @@ def _rounds(frame: Frame) -> tuple[dict[int, tuple[float, ...]], dict[tuple[int,
 def _eliminated(frame: Frame, counts: dict[tuple[int, int], int]) -> Array:
     """The successes whose next round is complete without them."""
     plan = frame.result.plan
+    if plan is not None and plan.race_args is not None:  # until it ends, any candidate may go on
+        is_behind = frame.trial != frame.trial[frame.best_first[0]]
+        return np.asarray(frame.result.finished & frame.ok & (frame.following < 0) & is_behind)
     width = frame.round.max() + 1
     decided = [
         bracket * width + round_ - 1
@@ -148,6 +151,7 @@ def step_curves(frame: Frame) -> dict[str, Spec]:
     rows = frame.sample(longest, _MOST_CURVES)
     styles = {budget: {"color": colour, **entry} for budget, colour, entry in budget_styles(frame)}
     best = frame.best_first[0]
+    goal = frame.result.goal
     traces = []
     scores = []
     listed = set()
@@ -176,7 +180,9 @@ def step_curves(frame: Frame) -> dict[str, Spec]:
     if not len(drawn := np.concatenate(scores)):
         return {}
     kept = [frame.score[best]] if frame.ok[best] else []
-    y = value_axis(frame, frame.result.goal.score_name, drawn, kept)
+    # One that blows up step by step leaves no gap in the scores to tell it by.
+    learning = [own for own in scores if len(own) > 1 and goal.meets(own[-1], own[0])]
+    y = value_axis(frame, goal.score_name, np.concatenate(learning or scores), kept, drawn=drawn)
     title = "Every step" + f" ({len(rows):,} of {len(longest):,} trials)" * (len(rows) < len(longest))
     return {"steps": chart(title, traces, titled("step"), y, height=400)}
 

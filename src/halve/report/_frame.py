@@ -45,9 +45,10 @@ class Frame:
             name: np.clip(own, -LARGEST, LARGEST) for name, own in metrics.items()
         }
         ties = [metrics[name] * (-1 if self.is_maximized(name) else 1) for name, _ in goal.objectives[:0:-1]]
-        # Every row, in the order of `Goal.rank`. Failures are last.
+        # Every row, in the order of `Goal.rank`, but for a race's leader. Failures are last.
+        is_led = np.array([e is not result.leader for e in result.evaluations], bool)
         self.best_first: Array = np.lexsort(
-            (self.trial, *ties, goal.loss(score), violation, -self.budget, ~self.ok)
+            (self.trial, *ties, goal.loss(score), violation, -self.budget, is_led, ~self.ok)
         )
         self.place = np.argsort(self.best_first)  # in the page's table
         self.budgets: list[float] = np.unique(self.budget).tolist()

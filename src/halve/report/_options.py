@@ -12,11 +12,10 @@ from .._space.secret_options import LoadedSpace, concealed, holds_name, labelled
 from .._space.space import Categorical, Space
 from .._util.literals import NotLiteral, from_json, is_huge, python_text, to_json
 from .._util.redaction import without_secrets
-from .._util.text import clip, value_text
+from .._util.text import clip, value_text, without_preamble
 
 _LONGEST_COPY = 1_000_000
 _LONGEST_NAME = 60
-_SHORTEST_PREAMBLE = 12
 
 
 class Options:
@@ -35,7 +34,7 @@ class Options:
         for pair in pairwise(sorted(shared)):
             length = len(commonprefix(pair))  # noqa: RUF071 (these are not paths)
             shared |= {text: max(shared[text], length) for text in pair}
-        names = [clip(_without_preamble(text, shared[text], width), width) for text in texts]
+        names = [clip(without_preamble(text, shared[text], width), width) for text in texts]
         if len(set(names)) < len(names):
             return [f"#{index} {name}" for index, name in zip(indices, names, strict=True)]
         return names
@@ -87,14 +86,6 @@ def _name(option: Any) -> str:
     value, _ = _literal(option)
     is_bare = type(value) is str and value.strip() not in ("", "None", "True", "False")
     return str(value) if is_bare and number_in(value) is None else python_text(value)
-
-
-def _without_preamble(text: str, shared: int, width: int) -> str:
-    if len(text) <= width or shared < _SHORTEST_PREAMBLE:
-        return text
-    last_words = max(shared - _SHORTEST_PREAMBLE, 0)
-    start = max(text.rfind(space, last_words, shared) + 1 for space in " \n\t") or last_words
-    return "…" + text[start:]
 
 
 def _spellings(value: Any) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from mlflow.utils.mlflow_tags import MLFLOW_PARENT_RUN_ID
 from .._model.result import Result, StopReason
 from .._space.secret_options import concealed
 from .._util.text import dumps
-from ._record import Record, Values, parameters_of
+from ._record import Record, Values
 from ._store import SweepName, Tracked
 
 _SWEEP = "halve.sweep_id"
@@ -152,7 +152,7 @@ def _findings(result: Result) -> dict[str, str]:
     tags = {}
     if (best := result.best) is not None:
         tags["halve.best_trial_id"] = str(best.trial_id)
-        tags["halve.best_config"] = dumps(parameters_of(best.point, concealed(result.space)))
+        tags["halve.best_config"] = dumps(concealed(result.space).labels(best.point))
     if result.goal.has_front:
         tags["halve.front"] = dumps([evaluation.trial_id for evaluation in result.front])
     return {name: _cut(text, validation.MAX_TAG_VAL_LENGTH) for name, text in tags.items()}

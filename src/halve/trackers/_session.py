@@ -62,7 +62,7 @@ class Session:
                 self._result = result
                 if result.finished:
                     self._latest.clear()
-                    for evaluation in result.evaluations:
+                    for evaluation in result.runs or result.evaluations:
                         self._update(evaluation)
                 self._write(is_last=True)
                 return

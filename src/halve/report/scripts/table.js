@@ -22,6 +22,13 @@ function sortedRows(rows, column, sign) {
   return filled.concat(rows.all.filter((row) => values[row] === null));
 }
 
+// Terms are parted by spaces or commas, except inside quotes or brackets.
+function termsOf(text) {
+  const tight = text.toLowerCase().replace(/\s*(<=|>=|!=|<|>|=)=?\s*/g, "$1");
+  const terms = tight.match(/(?:"[^"]*"|'[^']*'|\([^)]*\)|\[[^\]]*\]|[^\s,])+/g) ?? [];
+  return terms.map((term) => term.replace(/(^|=)(["'])(.*)\2$/, "$1$3"));
+}
+
 // A term is `name<number` or the like, `name=value`, or a word to find in any text.
 function termTest(rows, term) {
   const [, name, operator, wanted] = term.match(/^(.+?)(<=|>=|!=|<|>|=)(.*)$/) ?? [];
@@ -31,7 +38,8 @@ function termTest(rows, term) {
     return (row) => typeof column.value(row) === "number" && COMPARE[operator](column.value(row), Number(wanted));
   }
   if (column) {
-    return (row) => (column.value(row) === Number(wanted) || column.text(row).toLowerCase() === wanted) === (operator === "=");
+    const tight = (text) => text.toLowerCase().replaceAll(", ", ",");
+    return (row) => (column.value(row) === Number(wanted) || tight(column.text(row)) === tight(wanted)) === (operator === "=");
   }
   const known = new Map();
   const holds = (text) => known.get(text) ?? known.set(text, text.toLowerCase().includes(term)).get(text);
@@ -66,7 +74,7 @@ function showFilters(rows, changed) {
   const parallel = showParallel(rows, update);
 
   function update() {
-    const terms = search.value.toLowerCase().replace(/\s*(<=|>=|!=|<|>|=)\s*/g, "$1").match(/\S+/g) ?? [];
+    const terms = termsOf(search.value);
     const tests = [kinds[kind.selectedIndex][2], ...parallel.tests(), ...terms.map((term) => termTest(rows, term))];
     const wanted = Number(budget.value);
     if (wanted) tests.unshift((row) => budgets[row] === wanted);

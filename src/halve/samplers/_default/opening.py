@@ -31,8 +31,9 @@ def revisit(request: Request) -> Point | None:
         for i, e in enumerate(request.warm_start)
         if e.score is not None and e.feasible
     )
-    for *_, position in heapq.nlargest(8, ranks):
-        point = _completed(request, request.warm_start[-position].point)
+    leaders = dict.fromkeys(request.warm_start[-position].point for *_, position in heapq.nlargest(8, ranks))
+    for given in list(leaders)[request.index :]:
+        point = _completed(request, given)
         if point not in request.tried and request.is_valid(point):
             return point
     return None
