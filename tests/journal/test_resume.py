@@ -336,3 +336,15 @@ def test_an_outage_is_no_reason_to_accept_an_edit(checkpoint):
     with pytest.raises(halve.SweepAborted):
         sweep(checkpoint, cut_off, limits=halve.Limits(retry_for=0)).run_sync()
     assert_refused(sweep(checkpoint), checkpoint, "other code")
+
+
+async def test_a_race_that_was_killed_before_it_recorded_its_end_records_it(checkpoint):
+    examples = halve.over_examples(objective, range(8))
+    race = sweep(checkpoint, examples, {"x": [0.1, 0.9]}, Plan.race(8))
+    whole = await race.run()
+    *lines, last_round, _stop = checkpoint.read_bytes().splitlines(keepends=True)
+    assert json.loads(last_round)["slots"] == []
+    checkpoint.write_bytes(b"".join(lines))
+    assert await race.run() == whole
+    loaded = halve.load(checkpoint)
+    assert (loaded, loaded.best, loaded.confidence) == (whole, whole.best, whole.confidence)

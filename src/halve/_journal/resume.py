@@ -76,7 +76,8 @@ def resume(
         start.owed = _owed(past)
     if not (definition.is_pinned or past.header.pinned) and definition.concurrency > past.concurrency:
         start.lookahead = max(definition.lookahead, past.lookahead), definition.concurrency
-    is_as_recorded = not (past.was_aborted or is_extended or (past.chooses and not past.is_complete))
+    lacks_its_end = (past.chooses or past.race is not None) and not past.is_complete
+    is_as_recorded = not (past.was_aborted or is_extended or lacks_its_end)
     past.apply(start)
     past.incremental = header.incremental
     if edited and past.calls is not None:  # the user holds that the calls are as good as the new code's
