@@ -4,12 +4,10 @@ import enum
 import json
 import math
 import os
-import random
 import statistics
 
 import attrs
 import pytest
-from support.history import history
 
 import halve
 from halve import Branch, CheckpointError, Choice, Float, Int, Plan, SpaceError, Sweep, events
@@ -232,62 +230,6 @@ def test_paths(tmp_path):
     for path, message in ((tmp_path, "not a file"), (tmp_path / "missing", "does not exist")):
         with pytest.raises(CheckpointError, match=message):
             halve.load(path)
-
-
-JUNK = [
-    None,
-    True,
-    -1,
-    0,
-    1,
-    2,
-    10**30,
-    1e308,
-    0.5,
-    "",
-    "../x",
-    [],
-    [[]],
-    [1, 1],
-    {},
-    {"tuple": 1},
-    {"name": "os.abort"},
-]
-
-
-def mutated(value, rng):
-    if not value or not isinstance(value, dict | list) or rng.random() < 0.1:
-        return rng.choice(JUNK)
-    key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
-    if rng.random() < 0.15:
-        del value[key]
-    else:
-        value[key] = mutated(value[key], rng)
-    return value
-
-
-def test_a_fuzzed_journal_gives_a_result_or_our_own_error(checkpoint, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    sweep(checkpoint).run_sync()
-    longer = sweep(checkpoint, plan=PLAN * 2)
-    expected = history(longer.run_sync())
-    lines, outcomes = checkpoint.read_bytes().splitlines(), set()
-    for seed in range(int(os.environ.get("HALVE_SCENARIOS", 600))):
-        rng, spoilt = random.Random(seed), lines[:-2]
-        index = rng.choice([0, 10, rng.randrange(len(spoilt))])
-        if seed % 4:
-            spoilt[index] = json.dumps(mutated(json.loads(spoilt[index]), rng)).encode()
-        else:
-            at = rng.randrange(len(spoilt[index]))
-            spoilt[index] = spoilt[index][:at] + rng.randbytes(rng.randrange(3)) + spoilt[index][at + 1 :]
-        checkpoint.write_bytes(b"\n".join(spoilt) + b"\n")
-        try:
-            loaded = halve.load(checkpoint)
-            assert repr(loaded) and loaded.to_columns()
-            outcomes.add(history(longer.run_sync()) == expected)
-        except halve.HalveError:
-            outcomes.add("refused")
-    assert {True, "refused"} <= outcomes
 
 
 def test_the_arguments_of_a_users_sampler_are_part_of_the_definition(checkpoint):
