@@ -50,8 +50,8 @@ def output_of(folder, source, *arguments):
     return out
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
+def eventually(condition, within=60):
+    deadline = time.monotonic() + within
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
