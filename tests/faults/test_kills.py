@@ -24,7 +24,7 @@ KILLS = int(os.environ.get("HALVE_KILLS", 10))
 SIGNALS = (signal.SIGKILL, signal.SIGINT, signal.SIGTERM)
 SWEEP_FILES = {"sweep file": "sweep.toml", "W&B file": "sweep.yaml"}
 STEPWISE = ("generator", "reporting", *SWEEP_FILES)
-KINDS = ("function", "front", "open-ended", "race", "confirmation", "command", *STEPWISE)
+KINDS = ("function", "front", "open-ended", "command", "race", "confirmation", *STEPWISE)
 
 FILES = {
     # Each program gets a child that would outlast the test. It first waits until halve has read its output,
@@ -124,7 +124,7 @@ def running(kind, folder, entry):
     try:
         yield process
         process.wait(60)
-        eventually(lambda: not processes_in(folder), within=20)
+        eventually(lambda: not processes_in(folder), within=10)
     finally:
         for survivor in processes_in(folder):
             with contextlib.suppress(psutil.NoSuchProcess):
@@ -176,7 +176,9 @@ def test_kills_at_random_moments_change_nothing_repeat_nothing_and_leave_nothing
     for number in range(len(turns) + 20):  # a few sweeps end before their signal comes
         folder, done, is_finished = prepared(tmp_path / str(number)), set(), False
         while not is_finished:
-            sent, after = SIGNALS[turns[0] % 3] if turns else None, rng.randint(1, n_calls // 2)
+            sent = SIGNALS[turns[0] % 3] if turns else None
+            # The first kill, which is the only one in a small run, waits until there is something to lose.
+            after = rng.randint(1 if done or number else n_calls // 3, n_calls // 2)
             with running(kind, folder, rng.choice(["sync", "asyncio", "trio"])) as process:
                 while sent and process.poll() is None and len(calls(folder)) < after:
                     time.sleep(0.002)

@@ -104,7 +104,7 @@ class Scenario:
         rng = self.rng
         goal = {"direction": rng.choice(["maximize", "minimize"])}
         if rng.random() < 0.2:
-            goal["require"] = {"size": rng.choice([(None, 8), (5, None)])}
+            goal["require"] = {"size": rng.choice([(None, 9), (6, None)])}
         if not is_race and rng.random() < 0.2:
             goal["direction"] = {"score": goal["direction"], "size": "minimize"}
         if not is_race and isinstance(goal["direction"], str) and "require" not in goal:
@@ -151,6 +151,7 @@ class Scenario:
         if live is not None:
             shown = attrgetter("evaluations", "cost", "plan", "finished", "best", "front", "reused")
             assert shown(loaded) == shown(live)
+            assert live.calls is None or calls(loaded) == calls(live)
         if loaded.evaluations and loaded.cost:
             assert sum(loaded.to_columns()["cost"]) == pytest.approx(loaded.cost)
         self._check_nothing_is_lost_or_repeated(before, records(self.journal(path)), loaded)
@@ -234,6 +235,10 @@ class Scenario:
 
 def config(result, point):
     return frozenset(result.space.flat_labels(tuple(point)).items())
+
+
+def calls(result):
+    return [[(row.index, row.score, row.error) for row in result.examples(e)] for e in result.evaluations]
 
 
 async def watch(sweep, leave_after):

@@ -47,7 +47,7 @@ class World:
             self.last_answer = self.n_calls
             self.answers[trial.id if trial else frozenset(config.items()), step] += 1
         score = round(config.get("x", 0.5) * 3) + (n * step) % 3 + (trial.seed % 2 if trial else 0)
-        return {"score": score, "size": n + step % 3, "cost": 1 + step % 3}
+        return {"score": score, "size": n + step, "cost": 1 + step % 3}
 
 
 async def plain(world, config, budget):
