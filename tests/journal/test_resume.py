@@ -158,6 +158,13 @@ def test_a_file_that_cannot_be_trusted_is_refused(checkpoint, spoil, message):
     assert_refused(sweep(checkpoint), checkpoint, message)
 
 
+def test_a_plan_with_neither_a_total_nor_an_open_end_is_damage(checkpoint):
+    sweep(checkpoint, plan=Plan.auto(3), limits=halve.Limits(target=0)).run_sync()
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b',"open_ended":true', b""))
+    with pytest.raises(CheckpointError, match="line 1 is damaged"):
+        halve.load(checkpoint)
+
+
 def test_a_file_saved_by_an_editor_reads_like_a_clean_one(checkpoint):
     whole = sweep(checkpoint).run_sync()
     lines = checkpoint.read_bytes().split(b"\n")[:5]

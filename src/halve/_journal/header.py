@@ -185,6 +185,8 @@ def read_plan(stored: StoredPlan) -> Plan:
         kind for kind, (count, _) in zip(kinds, stored.brackets, strict=True) for _ in range(count)
     )
     auto = stored.auto and AutoPlanArgs(*stored.auto)
+    if auto and auto.total_budget is None and not stored.open_ended:
+        raise ValueError("the plan has no total, and is not open-ended")
     return Plan(brackets, auto, stored.open_ended, stored.race and RaceArgs(*stored.race))
 
 
