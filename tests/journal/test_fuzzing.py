@@ -7,6 +7,7 @@ import json
 import math
 import os
 import random
+import re
 import shutil
 from collections import Counter
 
@@ -136,3 +137,18 @@ def test_a_fuzzed_journal_gives_a_result_or_our_own_error(name, tmp_path, capsys
             error.add_note(f"seed {seed}")
             raise
     assert met["refused"] and met["shown"] and met["resumed"]
+
+
+@pytest.mark.usefixtures("quick")
+@pytest.mark.parametrize(
+    ("name", "pattern", "replacement"),
+    [
+        pytest.param("reused", rb'{"type":"examples".*\n', b"", id="no examples line"),
+        pytest.param("sweep_file", rb'"slot":2,"trial":2', b'"slot":2,"trial":1', id="a budget twice"),
+    ],
+)
+def test_damage_that_loads_can_be_shown(name, pattern, replacement, checkpoint, capsys):
+    content, n_changes = re.subn(pattern, replacement, journal(name, SAMPLES).read_bytes())
+    assert n_changes == 1
+    checkpoint.write_bytes(content)
+    check_shown(checkpoint, capsys)

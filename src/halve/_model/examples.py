@@ -76,7 +76,8 @@ class CallRecord:
         if not inherited:
             return 0
         own = self.outcomes[point].items()
-        return sum(i < budget and inherited.get(self.keys[i]) is outcome for i, outcome in own)
+        end = min(budget, len(self.keys))
+        return sum(i < end and inherited.get(self.keys[i]) is outcome for i, outcome in own)
 
     def passed_on(self) -> Iterator[tuple[str, int, Outcome]]:
         """Its own calls, and all that it inherited."""

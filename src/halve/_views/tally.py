@@ -116,7 +116,7 @@ class Tally:
         means = {
             price: seconds / counts[price]
             for price, seconds in self._seconds.copy().items()
-            if price in counts
+            if price in counts and price > 0  # a damaged checkpoint may repeat a trial's budget
         }
         if not means:
             return None
