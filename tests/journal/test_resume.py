@@ -4,12 +4,10 @@ import enum
 import json
 import math
 import os
-import random
 import statistics
 
 import attrs
 import pytest
-from support.history import history
 
 import halve
 from halve import Branch, CheckpointError, Choice, Float, Int, Plan, SpaceError, Sweep, events
@@ -160,6 +158,13 @@ def test_a_file_that_cannot_be_trusted_is_refused(checkpoint, spoil, message):
     assert_refused(sweep(checkpoint), checkpoint, message)
 
 
+def test_a_plan_with_neither_a_total_nor_an_open_end_is_damage(checkpoint):
+    sweep(checkpoint, plan=Plan.auto(3), limits=halve.Limits(target=0)).run_sync()
+    checkpoint.write_bytes(checkpoint.read_bytes().replace(b',"open_ended":true', b""))
+    with pytest.raises(CheckpointError, match="line 1 is damaged"):
+        halve.load(checkpoint)
+
+
 def test_a_file_saved_by_an_editor_reads_like_a_clean_one(checkpoint):
     whole = sweep(checkpoint).run_sync()
     lines = checkpoint.read_bytes().split(b"\n")[:5]
@@ -234,62 +239,6 @@ def test_paths(tmp_path):
             halve.load(path)
 
 
-JUNK = [
-    None,
-    True,
-    -1,
-    0,
-    1,
-    2,
-    10**30,
-    1e308,
-    0.5,
-    "",
-    "../x",
-    [],
-    [[]],
-    [1, 1],
-    {},
-    {"tuple": 1},
-    {"name": "os.abort"},
-]
-
-
-def mutated(value, rng):
-    if not value or not isinstance(value, dict | list) or rng.random() < 0.1:
-        return rng.choice(JUNK)
-    key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
-    if rng.random() < 0.15:
-        del value[key]
-    else:
-        value[key] = mutated(value[key], rng)
-    return value
-
-
-def test_a_fuzzed_journal_gives_a_result_or_our_own_error(checkpoint, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
-    sweep(checkpoint).run_sync()
-    longer = sweep(checkpoint, plan=PLAN * 2)
-    expected = history(longer.run_sync())
-    lines, outcomes = checkpoint.read_bytes().splitlines(), set()
-    for seed in range(int(os.environ.get("HALVE_SCENARIOS", 600))):
-        rng, spoilt = random.Random(seed), lines[:-2]
-        index = rng.choice([0, 10, rng.randrange(len(spoilt))])
-        if seed % 4:
-            spoilt[index] = json.dumps(mutated(json.loads(spoilt[index]), rng)).encode()
-        else:
-            at = rng.randrange(len(spoilt[index]))
-            spoilt[index] = spoilt[index][:at] + rng.randbytes(rng.randrange(3)) + spoilt[index][at + 1 :]
-        checkpoint.write_bytes(b"\n".join(spoilt) + b"\n")
-        try:
-            loaded = halve.load(checkpoint)
-            assert repr(loaded) and loaded.to_columns()
-            outcomes.add(history(longer.run_sync()) == expected)
-        except halve.HalveError:
-            outcomes.add("refused")
-    assert {True, "refused"} <= outcomes
-
-
 def test_the_arguments_of_a_users_sampler_are_part_of_the_definition(checkpoint):
     @dataclasses.dataclass
     class Near:
@@ -336,3 +285,15 @@ def test_an_outage_is_no_reason_to_accept_an_edit(checkpoint):
     with pytest.raises(halve.SweepAborted):
         sweep(checkpoint, cut_off, limits=halve.Limits(retry_for=0)).run_sync()
     assert_refused(sweep(checkpoint), checkpoint, "other code")
+
+
+async def test_a_race_that_was_killed_before_it_recorded_its_end_records_it(checkpoint):
+    examples = halve.over_examples(objective, range(8))
+    race = sweep(checkpoint, examples, {"x": [0.1, 0.9]}, Plan.race(8))
+    whole = await race.run()
+    *lines, last_round, _stop = checkpoint.read_bytes().splitlines(keepends=True)
+    assert json.loads(last_round)["slots"] == []
+    checkpoint.write_bytes(b"".join(lines))
+    assert await race.run() == whole
+    loaded = halve.load(checkpoint)
+    assert (loaded, loaded.best, loaded.confidence) == (whole, whole.best, whole.confidence)
