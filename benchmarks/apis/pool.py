@@ -28,7 +28,7 @@ GRIDS = {
         "weights": ["uniform", "distance"],
         "p": [1, 2],
     },
-    LogisticRegression: {"C": np.geomspace(0.01, 1000, 12), "fit_intercept": [True, False]},
+    LogisticRegression: {"alpha": np.geomspace(100, 0.001, 12), "fit_intercept": [True, False]},
     DecisionTreeClassifier: {
         "max_depth": [3, 5, 8, None],
         "max_features": [0.2, 0.5, 1.0],

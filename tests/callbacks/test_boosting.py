@@ -12,6 +12,7 @@ import pytest
 from callbacks.sweeps import ONCE, REPLAYED, X, Y, check_aborts_at_once, paused_and_stopped, run, steps, story
 from sklearn.base import clone
 from sklearn.metrics import log_loss
+from support.scripts import eventually
 
 import halve
 from halve import Plan
@@ -204,8 +205,7 @@ def test_no_model_outlives_its_trial():
         lgb_train(config["lr"], 6, [lambda env: models.add(env.model), LightGBM("binary_logloss")])
 
     run(train)
-    gc.collect()
-    assert not models
+    eventually(lambda: gc.collect() >= 0 and not models)  # the last trial's thread may still be ending
 
 
 def test_outside_a_sweep_nothing_happens(tmp_path, monkeypatch):

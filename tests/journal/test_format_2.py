@@ -74,7 +74,7 @@ def test_the_samples_hold_every_line_type_and_every_key():
     unused = {record: keys for record, objects in found.items() if (keys := unused_keys(record, objects))}
     assert unused == {Header: {"halve", "format"}}
 
-    manual = (SAMPLES.parents[2] / "docs" / "checkpoints.md").read_text()
+    manual = (SAMPLES.parents[2] / "docs" / "checkpoint-format.md").read_text()
     names = {field.encode_name for record in found for field in msgspec.structs.fields(record)}
     assert {*names, *lines} <= set(re.findall(r"`(\w+)`", manual))
 

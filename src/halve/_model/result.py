@@ -6,7 +6,6 @@ import math
 from collections.abc import Container, Mapping
 from functools import cached_property
 from operator import attrgetter
-from os.path import commonprefix
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -16,7 +15,7 @@ from .._space.secret_options import concealed, telling_name
 from .._space.space import Categorical, Numeric, Point, Space
 from .._util.errors import DefinitionError, brief
 from .._util.redaction import is_credential, without_secrets
-from .._util.text import Table, clip, counted, number, printable, settings, without_preamble
+from .._util.text import Table, clip, counted, n_shared, number, printable, settings, without_preamble
 from .comparison import Comparison, example_means, paired_aggregates, paired_means, t_test
 from .evaluation import Evaluation, Job
 from .examples import CallRecord, ExampleResult
@@ -363,7 +362,7 @@ def _option(node: Categorical, index: int, width: int) -> Any:
     if type(option) is not str or len(option) <= width or is_credential(telling_name(node.name), option):
         return option
     others = (other for other in node.shown if type(other) is str and other != option)
-    shared = max((len(commonprefix([option, other])) for other in others), default=0)  # noqa: RUF071
+    shared = max((n_shared(option, other) for other in others), default=0)
     return without_preamble(without_secrets(option), shared, width)
 
 

@@ -8,7 +8,7 @@ import math
 import re
 import signal
 import unicodedata
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -78,6 +78,11 @@ def value_text(value: Any, digits: int = 4) -> str:
     if isinstance(value, float):
         return f"{value:.{digits}g}"
     return name_of(value) or brief(value)
+
+
+def n_shared(one: str, other: str) -> int:
+    """The length of the start that they have in common."""
+    return bisect_left(range(1, len(one) + 1), True, key=lambda length: not other.startswith(one[:length]))
 
 
 def without_preamble(text: str, shared: int, width: int) -> str:

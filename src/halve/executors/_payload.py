@@ -69,6 +69,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if len(entry) == 4 and entry[1] is None:  # no modification time: it is not on disk
                 self.sources[obj.co_filename] = entry
             return marshal.loads, (marshal.dumps(obj),)
+        # From Python 3.15, classes share these two, which cloudpickle would look for on `object`.
+        if isinstance(obj, types.GetSetDescriptorType) and obj is vars(_Nowhere).get(obj.__name__):
+            return _shared_descriptor, (obj.__name__,)
         if isinstance(obj, types.ModuleType):
             self._goes_by_value(obj.__name__)
         elif isinstance(obj, type | types.FunctionType | _CACHED_FUNCTION):
@@ -116,6 +119,10 @@ def _with_annotations_as_text(function: types.FunctionType) -> types.FunctionTyp
         setattr(twin, name, getattr(function, name))
     twin.__annotations__ = get_annotations(function, format=Format.STRING)
     return twin
+
+
+def _shared_descriptor(name: str) -> Any:
+    return vars(_Nowhere)[name]
 
 
 def _codes(outer: types.CodeType) -> list[types.CodeType]:

@@ -4,7 +4,6 @@ import json
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from os.path import commonprefix
 from typing import Any
 
 from .._space.options import number_in
@@ -12,7 +11,7 @@ from .._space.secret_options import LoadedSpace, concealed, holds_name, labelled
 from .._space.space import Categorical, Space
 from .._util.literals import NotLiteral, from_json, is_huge, python_text, to_json
 from .._util.redaction import without_secrets
-from .._util.text import clip, value_text, without_preamble
+from .._util.text import clip, n_shared, value_text, without_preamble
 
 _LONGEST_COPY = 1_000_000
 _LONGEST_NAME = 60
@@ -32,7 +31,7 @@ class Options:
         texts = [_name(self._shown(position, index)) for index in indices]
         shared = dict.fromkeys(texts, 0)
         for pair in pairwise(sorted(shared)):
-            length = len(commonprefix(pair))  # noqa: RUF071 (these are not paths)
+            length = n_shared(*pair)
             shared |= {text: max(shared[text], length) for text in pair}
         names = [clip(without_preamble(text, shared[text], width), width) for text in texts]
         if len(set(names)) < len(names):
