@@ -210,3 +210,20 @@ def test_a_resume_with_another_model_says_so_and_passes_nothing_on(monkeypatch, 
     with pytest.warns(RuntimeWarning, match="the variable MODEL changed"):
         mixed = sweep(function=from_environment, checkpoint=checkpoint).run_sync()
     assert sweep(function=from_environment, warm_start=mixed).run_sync().reused == 0
+
+
+def test_working_state_is_no_change_of_the_objective():
+    import anthropic
+
+    client = anthropic.Anthropic(api_key="none", base_url="http://127.0.0.1:9")
+    log, totals, count = [], {"tokens": 0}, 0
+
+    def counting(config, example):
+        nonlocal count
+        count += 1
+        totals["tokens"] += 5
+        log.append((config["prompt"], count))
+        return float(callable(client.messages.create))  # the client makes `messages` on first use
+
+    first = sweep(function=counting).run_sync()
+    assert sweep(function=counting, warm_start=first).run_sync().reused == count == 200

@@ -43,8 +43,11 @@ def read_source(roots: Iterable[tuple[str, Any]], arrays: list[Any] | None = Non
 def read_exactly(roots: Iterable[tuple[str, Any]]) -> dict[str, str]:
     """Digests by name, with every plain value wherever it came from, and with what will be read on a call."""
     reader = _Reader([])
-    parts = reader.read(roots).parts
-    found = {name: digest([f"{p.code} {p.compiled} {p.fixed} {p.other}"]) for name, p in parts.items()}
+    found = {}
+    for name, part in reader.read(roots).parts.items():
+        settings = dict.fromkeys(reader.settings[name])
+        if pieces := list(filter(None, (part.code, part.compiled, part.fixed, *settings))):
+            found[name] = digest(pieces)
     for name, value in reader.holders:
         if (content := plain_content(value)) is not None:
             found[name] = digest([found.get(name, ""), content])
@@ -88,6 +91,9 @@ class _Value(NamedTuple):
 class _Reader:
     def __init__(self, arrays: list[Any]) -> None:
         self._arrays = arrays
+        self.settings: dict[str, list[str]] = defaultdict(
+            list
+        )  # the `other` values that are no working state
         self.bodies: list[Body] = []
         self.holders: list[tuple[str, Any]] = []  # libraries' objects, by name
         self._program = Program()
@@ -273,6 +279,7 @@ class _Reader:
         if words is not None and not is_code and not is_api_key(key, "".join(words)):
             found = self._entry(name, file)
             found.other.append(digest(words))
+            self.settings[name].append(digest(words))
             found.is_given = True
 
     def _import(self, origin: Origin) -> None:
@@ -350,6 +357,8 @@ class _Reader:
             found.fixed.append(plain)
         else:
             found.other.append(plain)
+            if not item.is_state or type(item.value) is str:  # a model's name may have a fallback
+                self.settings[item.name].append(plain)
             found.is_given |= live.is_on_command_line(item.key, item.value)
         found.is_switch = item.value is None or type(item.value) is bool
 

@@ -70,7 +70,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 self.sources[obj.co_filename] = entry
             return marshal.loads, (marshal.dumps(obj),)
         # From Python 3.15, classes share these two, which cloudpickle would look for on `object`.
-        if isinstance(obj, types.GetSetDescriptorType) and obj is vars(_Nowhere).get(obj.__name__):
+        if isinstance(obj, types.GetSetDescriptorType) and obj in vars(_Nowhere).values():
             return _shared_descriptor, (obj.__name__,)
         if isinstance(obj, types.ModuleType):
             self._goes_by_value(obj.__name__)

@@ -38,6 +38,7 @@ _MOST_FAILURES = 24
 _FEWEST_TRUSTED = 3  # scores; until then, misleading ones are better than none
 
 _CLIMBING_STEPS = 10
+_DEARER_STEPS = 3  # with more than two objectives
 _MOST_CHANGED = 6  # axes, on average
 
 # Within a region: the candidates of each step, and how far each step goes.
@@ -90,7 +91,8 @@ class GlobalSearch:
         leaders = known[improvement.leaders]
         groups = self._scattered(rng, 200), neighbours(encoding, rng, leaders, 200, 0.5, _LEAPS)
         starts = np.concatenate([rows[first(promise(rows), 12)] for rows in groups])
-        rows = np.concatenate([starts, climbed(encoding, improvement, starts, feasibility)])
+        n_steps = _CLIMBING_STEPS if len(self._goal.objectives) <= 2 else _DEARER_STEPS
+        rows = np.concatenate([starts, climbed(encoding, improvement, starts, feasibility, n_steps)])
         values = promise(rows)
         near = neighbours(encoding, rng, rows[first(values, 5)], 80, 0.2, _LEAPS)
         ranked = np.concatenate([rows, near])[first(np.concatenate([values, promise(near)]))]
@@ -219,14 +221,16 @@ def _anchors(request: Request) -> list[Point]:
     return [e.point for e in (*history[: _ANCHORS // 2], *history[-_ANCHORS // 2 :])]
 
 
-def climbed(encoding: Encoding, improvement: Improvement, rows: Array, feasibility: Feasibility) -> Array:
+def climbed(
+    encoding: Encoding, improvement: Improvement, rows: Array, feasibility: Feasibility, n_steps: int
+) -> Array:
     """``rows``, moved up the expected improvement along their ordered axes."""
     features = encoding.features(rows)
     free = ~np.isnan(rows[:, encoding.ordered])
     numbers = features[:, : free.shape[1]]  # a view
     strides = 0.06 * free
     last = np.zeros(free.shape)
-    for _ in range(_CLIMBING_STEPS if free.any() else 0):
+    for _ in range(n_steps if free.any() else 0):
         direction = np.sign(feasibility.deflected(features, improvement.ascent(features)))[:, : free.shape[1]]
         strides = np.minimum(strides * np.where(direction * last < 0, 0.4, 1.4), 0.3)
         np.clip(numbers + direction * strides, -0.5, 0.5, out=numbers)
