@@ -105,7 +105,7 @@ def test_a_confirmed_failure_is_not_run_again(checkpoint):
         sweep(objective, Plan.flat(4), checkpoint=checkpoint).run_sync()
         counts.append([calls.count(trial) for trial in range(4)])
     # Nothing succeeds after the last trial, so it takes a second run to confirm its failure.
-    assert counts == [[1, 3, 1, 3], [1, 3, 1, 6], [1, 3, 1, 6]]
+    assert counts == [[1, 3, 1, 3], [2, 3, 1, 6], [2, 3, 1, 6]]  # a control settles the last one
 
 
 def test_a_sampler_that_fails_aborts_with_the_finished_work_kept(checkpoint):

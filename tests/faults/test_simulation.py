@@ -149,8 +149,11 @@ class Scenario:
         live = run_virtual(rng.choice(BACKENDS), main)
         loaded = halve.load(self.journal(path))
         if live is not None:
-            shown = attrgetter("evaluations", "cost", "plan", "finished", "best", "front", "reused")
+            shown = attrgetter("evaluations", "cost", "plan", "best", "front", "reused")
             assert shown(loaded) == shown(live)
+            # If it is cancelled while it takes up its results again after a void, it may have them all.
+            was_voiding = loaded.evaluations and records(self.journal(path))[-2].get("type") == "void"
+            assert loaded.finished == live.finished or (was_voiding and loaded.finished)
             assert live.calls is None or calls(loaded) == calls(live)
         if loaded.evaluations and loaded.cost:
             assert sum(loaded.to_columns()["cost"]) == pytest.approx(loaded.cost)
@@ -160,8 +163,13 @@ class Scenario:
     def _check_nothing_is_lost_or_repeated(self, before, after, loaded):
         # A failure may be voided, and with it what came later, and the promotions in its bracket.
         results = standing_results(before)
-        settled = list(takewhile(lambda line: "error" not in line, results))
-        doubted = {line["bracket"] for line in results if "error" in line}
+        is_mended = bool(before) and before[-1].get("own_failures")  # so failed examples are tried again
+
+        def has_failed(line):
+            return "error" in line or (is_mended and "failed_examples" in line.get("metrics", ()))
+
+        settled = list(takewhile(lambda line: not has_failed(line), results))
+        doubted = {line["bracket"] for line in results if has_failed(line)}
         safe = [line for line in settled if not (line["round"] and line["bracket"] in doubted)]
         assert [line for line in standing_results(after) if line in safe] == safe
         if not self.confirms:
@@ -310,7 +318,9 @@ def play_reproducibly(scenario, folder):
     world.outage = range(0)
     marked = {e.point for e in passing.evaluations if "OSError: " in (e.error or "")}
     # One new config that fails by itself at the very end is believed until the next run.
-    if (len(marked) == 1 and world.last_answer < onset) or not passing.finished:
+    # So is the wrong error for a config that fails anyway.
+    is_bad = marked <= {e.point for e in unbroken.evaluations if e.error}
+    if (len(marked) == 1 and (world.last_answer < onset or is_bad)) or not passing.finished:
         passing = scenario.complete(path)
     assert_agrees(passing, path)
 
@@ -358,3 +368,10 @@ def test_no_disturbance_changes_the_history_or_loses_a_result(part, tmp_path, mo
     sweeps = ("front", "limit", "open-ended", "by the clock", "race", "automatic race", "confirmation")
     expected = {*OBJECTIVES, *DISTURBANCES, *sweeps, "bad examples", "reuse", "passing outage"}
     assert expected <= met.keys(), "some never came to pass"
+
+
+@pytest.mark.parametrize("seed", [5138, 6690, 1932, 3130, 9130, 2682, 3983])
+def test_rare_scenarios(seed, tmp_path):
+    """Among them are an outage at the last call of two runs, and a front that has one config twice."""
+    with ThreadPoolExecutor(4) as pool:
+        assert play(seed, tmp_path / "sweeps", pool)

@@ -78,7 +78,8 @@ def _leaders(result: Result, top: int, definition: Definition) -> tuple[Evaluati
     """In the sweep's own space, which a loaded result has only labels for."""
     if not isinstance(result, Result):
         raise DefinitionError(f"confirm takes the sweep's Result, not {brief(result)}")
-    if result.goal.has_front and (front := result.front):
+    if result.goal.has_front and result.front:
+        front = list({e.point: e for e in reversed(result.front)}.values())[::-1]  # each config once
         chosen = [front[i] for i in sorted(spread(list(map(result.goal.losses, front)), top))]
     else:
         chosen = result.leaderboard(top)

@@ -218,8 +218,6 @@ class FailurePolicy:
             return None
         call = max(untried, key=lambda call: call.failures)
         self.suspects.remove(call)
-        # With no better evidence to be had, failing in two runs is enough.
-        call.is_witnessed = has_control and call.job.slot in self._failed_before
         return call, max(delay, min(elapsed, _LAST_WAIT))
 
     @property
@@ -307,6 +305,8 @@ class FailurePolicy:
         suspects = self.suspects
         if self.is_over_limit or self.is_outage or any(c.job.previous or c.example >= 0 for c in suspects):
             return False
+        if any(call.job.slot in self._failed_before for call in suspects):
+            return False  # it is time to settle them, and each run may have met an outage
         return len(suspects) == 1 or (len(suspects) == 2 and all(map(self._is_familiar, suspects)))
 
     def _check_limit(self) -> None:

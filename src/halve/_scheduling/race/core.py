@@ -86,7 +86,7 @@ class RaceCore(Core):
                 slot, trial_id, 0, round_, budget, point, self.definition.space, previous
             )
             heapq.heappush(self._ready, slot)
-        elif (recorded.trial_id, recorded.point) == (trial_id, point):
+        elif (recorded.trial_id, recorded.point, recorded.budget) == (trial_id, point, budget):
             self._learn(recorded)
         else:
             raise does_not_follow(0, round_)
@@ -125,6 +125,8 @@ class RaceCore(Core):
         n = len(self._points)
         if not self._latest:
             return RaceRound(None, 0.0, list(range(n)))
+        if len(self._latest) < n:
+            raise does_not_follow(0, 0)
         plan = self.definition.plan
         total = (plan.allowance and plan.allowance.total_budget) or math.inf
         left = total - sum(e.budget for e in self._latest.values())
