@@ -11,6 +11,7 @@ import argparse
 import functools
 import json
 import math
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,7 @@ def with_optuna(task, kind, seed, until):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     limit = times(task)[1]
+    warnings.simplefilter("ignore", FutureWarning)
     options = {"constraints_func": lambda trial: [trial.user_attrs["excess"]]} if kind == "limit" else {}
     directions = ["maximize"] if kind == "limit" else ["maximize", "minimize"]
     study = optuna.create_study(
