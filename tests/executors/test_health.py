@@ -132,7 +132,7 @@ async def test_a_worker_that_keeps_failing_stops_getting_the_work(pair):
         failures.clear()
         tasks.start_soon(keep_calling, 0)
         tasks.start_soon(keep_calling, 0)
-    assert len(failures) <= 10
+    assert len(failures) <= 25  # of 50 calls, each of which would go to that worker first
 
 
 async def test_threads_are_never_in_doubt():

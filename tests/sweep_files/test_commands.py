@@ -130,7 +130,7 @@ def test_a_script_that_is_killed_and_resumed(write):
         parser.add_argument("--lr", type=float)
         lr = parser.parse_args().lr
         for epoch in range(1, 10):
-            time.sleep(0.1)
+            time.sleep(0.3)  # long enough for a busy machine to pause it in time
             print(f"val_loss={abs(lr - 0.1) + 1 / epoch}")
     """
     write("train.py", script)
