@@ -14,15 +14,14 @@ from .._model.result import (
     Result,
     StopReason,
     budget_text,
-    confidence_text,
     costs,
     leaders_table,
     n_planned,
     nearest_miss,
-    reuse_text,
     score_text,
     size_text,
     state_text,
+    winner_notes,
 )
 from .._util.text import Table, cells, clip, span, wrap
 from .._views.failures import failures
@@ -105,8 +104,8 @@ def _winner(result: Result, best: Evaluation, width: int) -> Iterator[Text]:
     widest = min(max(map(cells, config), default=0), width // 3)
     for name, value in config.items():  # unwrapped, so that it can be copied
         yield Text(f"  {clip(name, 200):{widest}}  {clip(exact(name, value), _LONGEST_VALUE)}")
-    for note in filter(None, (confidence_text(result), result.compare(), reuse_text(result))):
-        yield from map(Text, wrap(str(note), width, most=5))
+    for note in winner_notes(result):
+        yield from map(Text, wrap(note, width, most=5))
     if result.best_dir is not None:
         yield Text(f"Its saved state is in {clip(str(result.best_dir), 4096)}")
 

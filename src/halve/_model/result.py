@@ -392,6 +392,11 @@ def nearest_miss(result: Result) -> str | None:
     return f"{none}. The nearest miss is trial {nearest.trial_id}, with {values_text(nearest, result.goal)}."
 
 
+def winner_notes(result: Result) -> list[str]:
+    """How sure the win is, and how many calls were reused."""
+    return [str(note) for note in (confidence_text(result), result.compare(), reuse_text(result)) if note]
+
+
 def leaders_table(leaders: list[Evaluation], goal: Goal) -> Table:
     names = [goal.score_name, *goal.metric_names]
     rows = [

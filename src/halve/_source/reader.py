@@ -91,9 +91,8 @@ class _Value(NamedTuple):
 class _Reader:
     def __init__(self, arrays: list[Any]) -> None:
         self._arrays = arrays
-        self.settings: dict[str, list[str]] = defaultdict(
-            list
-        )  # the `other` values that are no working state
+        # The `other` values that are no working state.
+        self.settings: dict[str, list[str]] = defaultdict(list)
         self.bodies: list[Body] = []
         self.holders: list[tuple[str, Any]] = []  # libraries' objects, by name
         self._program = Program()

@@ -35,9 +35,8 @@ def _listed(table: Any) -> Iterable[Any]:
             raise DefinitionError("two of the columns have the same name")
         named = [name for name in table.index.names if name is not None and name not in table.columns]
         table = table.reset_index(named) if named else table  # as after `groupby`
-        return list(
-            table.drop(columns="Unnamed: 0", errors="ignore").to_dict("records")
-        )  # a saved row number
+        table = table.drop(columns="Unnamed: 0", errors="ignore")  # a saved row number
+        return list(table.to_dict("records"))
     if isinstance(table, Mapping):
         columns = list(table.values())
         is_columns = all(isinstance(each, Sized) and not isinstance(each, str | Mapping) for each in columns)

@@ -12,13 +12,12 @@ from .._model.front import spread
 from .._model.result import (
     Result,
     budget_text,
-    confidence_text,
     goal_text,
     n_planned,
     nearest_miss,
-    reuse_text,
     score_text,
     state_text,
+    winner_notes,
 )
 from .._space.nodes import is_constant
 from .._util.text import clip, counted, number, span, value_text
@@ -105,7 +104,7 @@ def _winner(frame: Frame, best: Evaluation, rows: int) -> str:
         notes.append(miss)
     elif goal.has_front:
         notes.append(f"Of the {len(frame.front):,} on the front, it has the best {name.strip()}.")
-    notes += map(str, filter(None, (confidence_text(result), result.compare(), reuse_text(result))))
+    notes += winner_notes(result)
     heading = "Nearest miss" if not best.feasible else "Winner" if result.finished else "Best so far"
     lead = f'<h3>{heading}</h3><p class="score">{score_text(best)}</p>'
     lead += "".join(f"<p>{text(note)}</p>" for note in notes)
